@@ -1,0 +1,1 @@
+"""Data sets: their sources, their splits and their distortion."""

@@ -1,0 +1,1 @@
+"""Homographies, random poses and the image warp."""

@@ -1,0 +1,1 @@
+"""The differentiable sampler and the layers built on it."""

@@ -1,0 +1,41 @@
+"""How the kernels are compiled and cached."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",  # no test for zero before a division, which would stop vectorising
+    "no_cfunc_wrapper": True,
+}
+
+
+def helper(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that only kernels call."""
+    return numba.njit(function, no_cpython_wrapper=True, fastmath={"contract"}, **_OPTIONS)
+
+
+def summing_helper(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A helper whose sums may be reordered, and so vectorised."""
+    return numba.njit(function, no_cpython_wrapper=True, fastmath={"contract", "reassoc"}, **_OPTIONS)
+
+
+def compile_kernel(function: Callable[..., None], signature: tuple[Any, ...]) -> Callable[..., None]:
+    """Compile `function` for one signature, or load it from the disk cache."""
+    # numba names the cache after the function, and would miss edits to helpers in other files.
+    function.__qualname__ = f"{function.__name__}_{_source_digest()}"
+    try:
+        return numba.njit([signature], cache=True, **_OPTIONS)(function)
+    except (RuntimeError, OSError):  # nowhere to write the cache
+        return numba.njit([signature], **_OPTIONS)(function)
+
+
+@cache
+def _source_digest() -> str:
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]

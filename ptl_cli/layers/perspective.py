@@ -1,0 +1,135 @@
+"""The perspective transformation layer of Khatri et al. (arXiv 2201.05706)."""
+
+import math
+from typing import Any, get_args
+
+import torch
+from torch import Tensor, nn
+
+from ptl_cli.errors import InputError
+from ptl_cli.layers.sampler import sample
+from ptl_cli.layers.sampling import Backend, Interpolation, Padding, Sampling
+
+_VIEW_SPREAD = 0.05  # of each entry of a new view, around the identity
+_MIX_LEAK = 0.02  # the share of a new layer's output that comes from views after the first
+
+
+class PerspectiveLayer(nn.Module):
+    """Resamples its input through learned homographies, its *views*, and mixes the results.
+
+    Maps (N, C, H, W) to (N, C, H, W); with `mix=False`, to (N, views * C, H, W), view by view.
+    A new layer's first view is the identity and the others are scattered around it. Its mix passes
+    the first view on with a trace of the others, so it can go into a trained network.
+
+    Args:
+        in_channels: C.
+        views: how many homographies to learn. They are the same for every image.
+        mix: whether a 1x1 convolution returns to C channels.
+        per_channel: give each channel its own matrix in each view.
+        interpolation: "bilinear" or "bicubic".
+        alpha: the bicubic kernel's free parameter.
+        padding: what lies outside the frame: "zeros", "border" or "reflection".
+        output_size: (height, width), or one number for both. By default, the input's.
+        backend: "auto" uses the fused kernel on the CPU; "torch" never does.
+        offset_scale: `theta = identity + offset_scale * offset`, and `offset` is what trains.
+            At 1, ordinary SGD throws views out of the frame.
+    """
+
+    offset_scale: Tensor
+
+    def __init__(
+        self,
+        in_channels: int,
+        views: int = 4,
+        mix: bool = True,
+        per_channel: bool = False,
+        interpolation: Interpolation = "bilinear",
+        alpha: float = -0.75,
+        padding: Padding = "zeros",
+        output_size: int | tuple[int, int] | None = None,
+        backend: Backend = "auto",
+        offset_scale: float = 0.0625,
+    ) -> None:
+        super().__init__()
+        if isinstance(output_size, int):
+            output_size = (output_size, output_size)
+        _require_positive(in_channels=in_channels, views=views, offset_scale=offset_scale)
+        _require_choice("interpolation", interpolation, Interpolation)
+        _require_choice("padding", padding, Padding)
+        _require_choice("backend", backend, Backend)
+        if output_size is not None and (len(output_size) != 2 or min(output_size) < 1):
+            raise InputError(f"output_size must be a positive height and width, got {output_size}")
+        self.in_channels, self.views, self.per_channel = in_channels, views, per_channel
+        self.interpolation, self.alpha, self.padding = interpolation, float(alpha), padding
+        self.output_size, self.backend = output_size, backend
+        self.offset = nn.Parameter(torch.empty((views, in_channels, 8) if per_channel else (views, 8)))
+        self.register_buffer("offset_scale", torch.tensor(float(offset_scale)))
+        self.mix = nn.Conv2d(views * in_channels, in_channels, 1) if mix else None
+        self.reset_parameters()
+
+    @torch.no_grad()
+    def reset_parameters(self) -> None:
+        # Channels start registered, and an average of views would blur: hence one exact view.
+        scatter = torch.randn_like(self.offset[:, :1] if self.per_channel else self.offset)
+        self.offset.copy_(scatter.clamp(-2, 2) * _VIEW_SPREAD / self.offset_scale)
+        self.offset[0] = 0
+        if self.mix is not None and self.mix.bias is not None:
+            self.mix.weight.normal_(std=_MIX_LEAK / math.sqrt(self.mix.in_channels))
+            nn.init.eye_(self.mix.weight[:, : self.in_channels, 0, 0])
+            self.mix.bias.zero_()
+
+    @property
+    def matrices(self) -> Tensor:
+        """The views as (views, 1 or C, 3, 3): output to input, in -1..1."""
+        offset = self.offset.to(torch.promote_types(self.offset.dtype, torch.float32))
+        moved = nn.functional.pad(offset * self.offset_scale, (0, 1)).view(self.views, -1, 3, 3)
+        return moved + torch.eye(3, dtype=moved.dtype, device=moved.device)
+
+    @property
+    def theta(self) -> Tensor:
+        """The first 8 entries of each matrix, row by row: (views, 8) or (views, C, 8).
+
+        It is computed, so change it by assignment, not in place.
+        """
+        return self.matrices.flatten(2)[..., :8].reshape(self.offset.shape)
+
+    @theta.setter
+    def theta(self, theta: Tensor) -> None:
+        theta = torch.as_tensor(theta, dtype=torch.float64, device="cpu").detach()
+        if theta.shape != self.offset.shape:
+            raise InputError(f"theta must be {tuple(self.offset.shape)}, got {tuple(theta.shape)}")
+        with torch.no_grad():
+            self.offset.copy_((theta - torch.eye(3).flatten()[:8]) / self.offset_scale.item())
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "theta":  # nn.Module would register a Parameter, not pass it to the setter
+            object.__setattr__(self, name, value)
+        else:
+            super().__setattr__(name, value)
+
+    def forward(self, images: Tensor) -> Tensor:
+        if images.dim() != 4 or images.shape[1] != self.in_channels:
+            raise InputError(f"expected (N, {self.in_channels}, H, W), got {tuple(images.shape)}")
+        if not images.is_floating_point():
+            raise InputError(f"expected floating-point images, got {images.dtype}")
+        height, width = self.output_size or images.shape[2:]
+        sampling = Sampling((height, width), self.interpolation, self.alpha, self.padding)
+        mix = () if self.mix is None else (self.mix.weight.flatten(1), self.mix.bias)
+        return sample(images, self.matrices[None], sampling, *mix, backend=self.backend)
+
+    def extra_repr(self) -> str:
+        return (
+            f"{self.in_channels}, views={self.views}, per_channel={self.per_channel}, "
+            f"interpolation={self.interpolation!r}, padding={self.padding!r}"
+        )
+
+
+def _require_positive(**values: float) -> None:
+    for name, value in values.items():
+        if not value > 0:
+            raise InputError(f"{name} must be positive, got {value}")
+
+
+def _require_choice(name: str, value: str, choices: Any) -> None:
+    if value not in get_args(choices):
+        raise InputError(f"{name} must be one of {', '.join(get_args(choices))}, got {value!r}")

@@ -1,0 +1,85 @@
+"""The sampler in plain torch: any device, any order of derivative, and exportable."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ptl_cli.layers.sampling import FARTHEST, HORIZON, Padding, Sampling
+
+_TORCH_ALPHA = -0.75
+
+
+def sample_plain(
+    images: Tensor, matrices: Tensor, weight: Tensor | None, bias: Tensor | None, sampling: Sampling
+) -> Tensor:
+    """See `sampler.sample`."""
+    count, channels, height, width = images.shape
+    owners, views, groups = matrices.shape[:3]
+    grid, seen = source_positions(matrices.to(images.dtype), sampling.size)
+    # Planes that share their positions become the channels of one image, and views become rows.
+    planes = images.reshape(owners, -1, groups, channels // groups, height, width).transpose(1, 2)
+    planes = planes.reshape(owners * groups, -1, height, width)
+    grid = grid.transpose(1, 2).reshape(owners * groups, views, -1, 2)
+    warped = _interpolate(planes, grid, sampling)
+    warped = warped * seen.transpose(1, 2).reshape(owners * groups, 1, views, -1)
+    warped = warped.reshape(owners, groups, -1, channels // groups, views, grid.shape[2])
+    stacked = warped.permute(0, 2, 4, 1, 3, 5).reshape(count, views * channels, *sampling.size)
+    return stacked if weight is None else functional.conv2d(stacked, weight[..., None, None], bias)
+
+
+def source_positions(matrices: Tensor, size: tuple[int, int]) -> tuple[Tensor, Tensor]:
+    """Each output pixel's (u, v), shaped (..., pixels, 2), and whether it has a source at all."""
+    rows, columns = (
+        (torch.arange(side, device=matrices.device).to(matrices.dtype) * 2 + 1) / side - 1
+        for side in size
+    )
+    y, x = (axis.reshape(-1, 1) for axis in torch.meshgrid(rows, columns, indexing="ij"))
+    # Not a matmul, which a GPU may round to TF32.
+    mapped = matrices[..., None, :, 0] * x + matrices[..., None, :, 1] * y + matrices[..., None, :, 2]
+    scaled, w = mapped[..., :2], mapped[..., 2:]
+    seen = (w > HORIZON) & (scaled.abs() < FARTHEST * w).all(-1, keepdim=True)
+    return torch.where(seen, scaled, 0) / torch.where(seen, w, 1), seen[..., 0]
+
+
+def _interpolate(planes: Tensor, grid: Tensor, sampling: Sampling) -> Tensor:
+    if sampling.interpolation == "bicubic" and sampling.alpha != _TORCH_ALPHA:
+        return sum_taps(planes, grid, sampling)
+    return functional.grid_sample(
+        planes, grid, sampling.interpolation, sampling.padding, align_corners=False
+    )
+
+
+def sum_taps(planes: Tensor, grid: Tensor, sampling: Sampling) -> Tensor:
+    """`grid_sample` for bicubic kernels with any alpha."""
+    height, width = planes.shape[2:]
+    pixels = planes.flatten(2)
+    columns = _cubic_taps(grid[..., 0].flatten(1), width, sampling.alpha, sampling.padding)
+    rows = _cubic_taps(grid[..., 1].flatten(1), height, sampling.alpha, sampling.padding)
+    warped = planes.new_zeros(())
+    for row, row_weight in rows:
+        for column, column_weight in columns:
+            index = (row * width + column)[:, None].expand(-1, pixels.shape[1], -1)
+            warped = warped + pixels.gather(2, index) * (row_weight * column_weight)[:, None]
+    return warped.unflatten(2, grid.shape[1:3])
+
+
+def _cubic_taps(
+    coordinate: Tensor, size: int, alpha: float, padding: Padding
+) -> list[tuple[Tensor, Tensor]]:
+    """The four pixels around each coordinate along one axis, with Keys' weights."""
+    position = ((coordinate + 1) * size - 1) / 2
+    before = position.detach().floor()
+    taps = []
+    for step in (-1, 0, 1, 2):
+        distance = (position - before - step) * (1 if step <= 0 else -1)
+        if step in (0, 1):
+            weight = ((alpha + 2) * distance - (alpha + 3)) * distance**2 + 1
+        else:
+            weight = alpha * (distance - 1) * (distance - 2) ** 2
+        pixel = before.long() + step
+        if padding == "reflection":
+            pixel = pixel % (2 * size)
+            pixel = torch.minimum(pixel, 2 * size - 1 - pixel)
+        inside = pixel.clamp(0, size - 1)
+        taps.append((inside, weight * (inside == pixel) if padding == "zeros" else weight))
+    return taps

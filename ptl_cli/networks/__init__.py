@@ -1,0 +1,1 @@
+"""Models, recipes and the training loop."""

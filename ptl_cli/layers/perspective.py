@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ptl_cli.errors import InputError
-from ptl_cli.layers.sampler import sample
+from ptl_cli.layers.sampler import at_least_float32, sample
 from ptl_cli.layers.sampling import Backend, Interpolation, Padding, Sampling
 
 _VIEW_SPREAD = 0.05  # of each entry of a new view, around the identity
@@ -80,10 +80,10 @@ class PerspectiveLayer(nn.Module):
 
     @property
     def matrices(self) -> Tensor:
-        """The views as (views, 1 or C, 3, 3): output to input, in -1..1."""
-        offset = self.offset.to(torch.promote_types(self.offset.dtype, torch.float32))
-        moved = nn.functional.pad(offset * self.offset_scale, (0, 1)).view(self.views, -1, 3, 3)
-        return moved + torch.eye(3, dtype=moved.dtype, device=moved.device)
+        """The views as the sampler takes them, (1, views, 1 or C, 3, 3): output to input, in -1..1."""
+        offset = torch.constant_pad_nd(at_least_float32(self.offset), (0, 1))
+        identity = torch.eye(3, dtype=offset.dtype, device=offset.device)
+        return torch.addcmul(identity, offset.view(1, self.views, -1, 3, 3), self.offset_scale)
 
     @property
     def theta(self) -> Tensor:
@@ -91,7 +91,7 @@ class PerspectiveLayer(nn.Module):
 
         It is computed, so change it by assignment, not in place.
         """
-        return self.matrices.flatten(2)[..., :8].reshape(self.offset.shape)
+        return self.matrices.flatten(3)[..., :8].reshape(self.offset.shape)
 
     @theta.setter
     def theta(self, theta: Tensor) -> None:
@@ -114,8 +114,8 @@ class PerspectiveLayer(nn.Module):
             raise InputError(f"expected floating-point images, got {images.dtype}")
         height, width = self.output_size or images.shape[2:]
         sampling = Sampling((height, width), self.interpolation, self.alpha, self.padding)
-        mix = () if self.mix is None else (self.mix.weight.flatten(1), self.mix.bias)
-        return sample(images, self.matrices[None], sampling, *mix, backend=self.backend)
+        weight, bias = (None, None) if (mix := self.mix) is None else (mix.weight, mix.bias)
+        return sample(images, self.matrices, sampling, weight, bias, self.backend)
 
     def extra_repr(self) -> str:
         return (

@@ -4,9 +4,11 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-import ptl_cli.layers.fused.operator  # noqa: F401  (registers torch.ops.ptl)
+from ptl_cli.layers.fused.operator import FusedSample
 from ptl_cli.layers.plain import sample_plain
 from ptl_cli.layers.sampling import Backend, Sampling
+
+_MOST_PIXELS = 2**27  # that the kernels' 32-bit offsets can reach
 
 
 def sample(
@@ -22,19 +24,24 @@ def sample(
     Args:
         images: (N, C, H, W).
         matrices: (1 or N, views, 1 or C, 3, 3), output to input, in -1..1.
-        weight, bias: the mix, (C, views * C) and (C,).
+        weight, bias: the mix, (C, views * C, 1, 1) and (C,).
 
     Returns:
         (N, C, *size) with a mix, else (N, views * C, *size), view by view, in the images' dtype.
     """
-    # Half precision cannot even tell the pixels of a 300 px row apart.
-    dtype = torch.promote_types(images.dtype, torch.float32)
-    mix = [None if tensor is None else tensor.to(dtype) for tensor in (weight, bias)]
-    if backend == "auto" and _can_fuse(images):
-        output = torch.ops.ptl.sample(images.to(dtype), matrices, *mix, *sampling)
+    source = at_least_float32(images)
+    if weight is not None and weight.dtype != source.dtype:
+        weight, bias = weight.to(source.dtype), None if bias is None else bias.to(source.dtype)
+    if backend == "auto" and _can_fuse(source):
+        output = FusedSample.apply(sampling, matrices, weight, bias, source)
     else:
-        output = sample_plain(images.to(dtype), matrices, mix[0], mix[1], sampling)
-    return output.to(images.dtype)
+        output = sample_plain(source, matrices, weight, bias, sampling)
+    return output if source is images else output.to(images.dtype)
+
+
+def at_least_float32(tensor: Tensor) -> Tensor:
+    """bfloat16 cannot even tell apart the pixels of a 300 px row."""
+    return tensor if tensor.dtype in (torch.float32, torch.float64) else tensor.float()
 
 
 def _can_fuse(images: Tensor) -> bool:
@@ -42,4 +49,5 @@ def _can_fuse(images: Tensor) -> bool:
     if torch.compiler.is_exporting() or torch.jit.is_tracing():
         return False
     transformed = torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
-    return images.device.type == "cpu" and images.numel() > 0 and not transformed
+    count, _, height, width = images.shape
+    return images.is_cpu and not transformed and count > 0 and 0 < height * width < _MOST_PIXELS

@@ -11,18 +11,14 @@ import numba
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
     "error_model": "numpy",  # no test for zero before a division, which would stop vectorising
+    "_nrt": False,  # kernels allocate nothing, so they need not count references to each slice
     "no_cfunc_wrapper": True,
 }
 
 
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A function that only kernels call."""
-    return numba.njit(function, no_cpython_wrapper=True, fastmath={"contract"}, **_OPTIONS)
-
-
-def summing_helper(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A helper whose sums may be reordered, and so vectorised."""
-    return numba.njit(function, no_cpython_wrapper=True, fastmath={"contract", "reassoc"}, **_OPTIONS)
+    """A function that only kernels call. It may fuse multiplies and reorder sums, but knows NaN."""
+    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, fastmath={"contract", "reassoc"}, **_OPTIONS)
 
 
 def compile_kernel(function: Callable[..., None], signature: tuple[Any, ...]) -> Callable[..., None]:
@@ -30,9 +26,11 @@ def compile_kernel(function: Callable[..., None], signature: tuple[Any, ...]) ->
     # numba names the cache after the function, and would miss edits to helpers in other files.
     function.__qualname__ = f"{function.__name__}_{_source_digest()}"
     try:
-        return numba.njit([signature], cache=True, **_OPTIONS)(function)
+        kernel = numba.njit([signature], cache=True, **_OPTIONS)(function)
     except (RuntimeError, OSError):  # nowhere to write the cache
-        return numba.njit([signature], **_OPTIONS)(function)
+        kernel = numba.njit([signature], **_OPTIONS)(function)
+    # Straight to the machine code: working out the types of tuples takes longer than small calls.
+    return kernel.get_overload(signature)
 
 
 @cache

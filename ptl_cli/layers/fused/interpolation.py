@@ -1,77 +1,72 @@
-"""Interpolating one plane, shaped (pixels, lanes), at a tile's taps; and the way back."""
+"""Interpolating one plane at a tile's taps, and the way back."""
 
 import numpy as np
 
 from ptl_cli.layers.fused.compiling import helper
-from ptl_cli.layers.fused.taps import Taps
-from ptl_cli.layers.fused.vectors import Constant, column_of, load, store, total, zeros
+from ptl_cli.layers.fused.plan import TILE
+from ptl_cli.layers.fused.scratch import Scratch
+from ptl_cli.layers.fused.vectors import Constant, load, store, zeros
 
 
 @helper
-def interpolate(
-    warped: np.ndarray, plane: np.ndarray, across: Taps, down: Taps, order: Constant, lanes: Constant
-) -> None:
-    for t in range(len(warped)):
-        xs, x_weights = column_of(across.offset, t, order), column_of(across.weight, t, order)
-        ys, y_weights = column_of(down.offset, t, order), column_of(down.weight, t, order)
-        for lane in range(0, plane.shape[1], len(lanes)):
-            value = zeros(plane, lanes)
-            for j in range(len(order)):
-                line = zeros(plane, lanes)
-                for i in range(len(order)):
-                    line += load(plane, ys[j] + xs[i], lane, lanes) * x_weights[i]
-                value += line * y_weights[j]
-            store(warped, t, lane, value)
+def interpolate(scratch: Scratch, plane: int, count: int, order: Constant, lanes: Constant) -> None:
+    source, warped = scratch.source[plane], scratch.warped[plane]
+    for t in range(count):
+        value = zeros(source, lanes)
+        for j in range(len(order)):
+            row, row_weight, _ = _tap(scratch.offsets, scratch.weights, len(order) + j, t, order, lanes)
+            line = zeros(source, lanes)
+            for i in range(len(order)):
+                column, weight, _ = _tap(scratch.offsets, scratch.weights, i, t, order, lanes)
+                line += load(source, row + column, lanes) * weight
+            value += line * row_weight
+        store(warped, t * len(lanes), value)
 
 
 @helper
-def interpolate_and_pull(
-    warped: np.ndarray,
-    pull: np.ndarray,
-    gradient: np.ndarray,
-    plane: np.ndarray,
-    across: Taps,
-    down: Taps,
-    order: Constant,
-    lanes: Constant,
-) -> None:
-    """`interpolate`, and add to `pull` how `gradient` pulls on each position's column and row."""
-    for t in range(len(warped)):
-        xs, x_weights = column_of(across.offset, t, order), column_of(across.weight, t, order)
-        ys, y_weights = column_of(down.offset, t, order), column_of(down.weight, t, order)
-        x_slopes, y_slopes = column_of(across.slope, t, order), column_of(down.slope, t, order)
-        x_pull = y_pull = zeros(plane, lanes)
-        for lane in range(0, plane.shape[1], len(lanes)):
-            value = x_change = y_change = zeros(plane, lanes)
-            for j in range(len(order)):
-                line = line_change = zeros(plane, lanes)
-                for i in range(len(order)):
-                    pixel = load(plane, ys[j] + xs[i], lane, lanes)
-                    line += pixel * x_weights[i]
-                    line_change += pixel * x_slopes[i]
-                value += line * y_weights[j]
-                x_change += line_change * y_weights[j]
-                y_change += line * y_slopes[j]
-            store(warped, t, lane, value)
-            incoming = load(gradient, t, lane, lanes)
-            x_pull += incoming * x_change
-            y_pull += incoming * y_change
-        pull[0, t] += total(x_pull)
-        pull[1, t] += total(y_pull)
+def interpolate_and_pull(scratch: Scratch, plane: int, count: int, order: Constant, lanes: Constant) -> None:
+    """`interpolate`, and add to `pull` how `to_warped` pulls on each position's column and row."""
+    source, warped, to_warped = scratch.source[plane], scratch.warped[plane], scratch.to_warped[plane]
+    x_pull, y_pull = scratch.pull[0], scratch.pull[1]
+    for t in range(count):
+        value = x_change = y_change = zeros(source, lanes)
+        for j in range(len(order)):
+            row, row_weight, row_slope = _tap(scratch.offsets, scratch.weights, len(order) + j, t, order, lanes)
+            line = line_change = zeros(source, lanes)
+            for i in range(len(order)):
+                column, weight, slope = _tap(scratch.offsets, scratch.weights, i, t, order, lanes)
+                pixel = load(source, row + column, lanes)
+                line += pixel * weight
+                line_change += pixel * slope
+            value += line * row_weight
+            x_change += line_change * row_weight
+            y_change += line * row_slope
+        at = t * len(lanes)
+        incoming = load(to_warped, at, lanes)
+        store(warped, at, value)
+        store(x_pull, at, load(x_pull, at, lanes) + incoming * x_change)
+        store(y_pull, at, load(y_pull, at, lanes) + incoming * y_change)
 
 
 @helper
-def spread(
-    plane: np.ndarray, gradient: np.ndarray, across: Taps, down: Taps, order: Constant, lanes: Constant
-) -> None:
-    """The transpose of `interpolate`: add `gradient` to the pixels that it was sampled from."""
-    for t in range(len(gradient)):
-        xs, x_weights = column_of(across.offset, t, order), column_of(across.weight, t, order)
-        ys, y_weights = column_of(down.offset, t, order), column_of(down.weight, t, order)
-        for lane in range(0, plane.shape[1], len(lanes)):
-            incoming = load(gradient, t, lane, lanes)
-            for j in range(len(order)):
-                line = incoming * y_weights[j]
-                for i in range(len(order)):
-                    pixel = ys[j] + xs[i]
-                    store(plane, pixel, lane, load(plane, pixel, lane, lanes) + line * x_weights[i])
+def spread(scratch: Scratch, plane: int, count: int, order: Constant, lanes: Constant) -> None:
+    """The transpose of `interpolate`: add `to_warped` to the pixels that it was sampled from."""
+    to_source, to_warped = scratch.to_source[plane], scratch.to_warped[plane]
+    for t in range(count):
+        incoming = load(to_warped, t * len(lanes), lanes)
+        for j in range(len(order)):
+            row, row_weight, _ = _tap(scratch.offsets, scratch.weights, len(order) + j, t, order, lanes)
+            line = incoming * row_weight
+            for i in range(len(order)):
+                column, weight, _ = _tap(scratch.offsets, scratch.weights, i, t, order, lanes)
+                store(to_source, row + column, load(to_source, row + column, lanes) + line * weight)
+
+
+@helper
+def _tap(
+    offsets: np.ndarray, weights: np.ndarray, tap: int, t: int, order: Constant, lanes: Constant
+) -> tuple[int, float, float]:
+    """A tap's offset, weight and slope at a tile's pixel `t`."""
+    tile = TILE // len(lanes)
+    at = np.uint64(tap * tile + t)  # unsigned, or numba would test for a negative index
+    return offsets[at], weights[at], weights[at + np.uint64(2 * len(order) * tile)]

@@ -1,195 +1,169 @@
-"""The forward and backward passes over one thread's share of the work.
+"""The forward and backward passes.
 
-Tensors are (images, channels, pixels). `matrices` is (1 or images, views, 1 or channels, 3, 3).
-`mix` holds a matrix for each view, ready to multiply a block, and is empty when there is no mix.
-A share is a range of stripes, counted through all the blocks.
+Tensors are (images, channels, pixels), and `to_x` is the gradient to `x`. `matrices` is
+(1 or images, views, 1 or channels, 3, 3). `mix` has an entry for each view, or none at all.
 """
+
+from typing import Any
 
 import numpy as np
 
-from ptl_cli.layers.fused.blocks import (
-    Layout,
-    as_block,
-    as_matrix,
-    copy,
-    new_buffer,
-    pack,
-    pack_rows_under,
-    window,
-)
 from ptl_cli.layers.fused.compiling import helper
 from ptl_cli.layers.fused.interpolation import interpolate, interpolate_and_pull, spread
-from ptl_cli.layers.fused.products import add_product, add_row_dots
-from ptl_cli.layers.fused.taps import (
-    Geometry,
-    add_matrix_gradient,
-    find_taps,
-    new_taps,
-    output_points,
-    project,
-)
+from ptl_cli.layers.fused.plan import TILE, Job
+from ptl_cli.layers.fused.scratch import Scratch, shifted
+from ptl_cli.layers.fused.threads import Team, for_each_share
+from ptl_cli.layers.fused.mixing import add_bias_gradient, add_mix_gradient, apply_mix, fill_with_bias
+from ptl_cli.layers.fused.packing import clear, pack, pack_rows_under_taps, unpack
+from ptl_cli.layers.fused.taps import add_matrix_gradient, find_taps, place_tile, project
 from ptl_cli.layers.fused.vectors import Constant
 
 
-def forward(
+def forward(team: Team, arguments: Any) -> None:
+    for_each_share(team, _forward, arguments)
+
+
+def backward(team: Team, arguments: Any) -> None:
+    for_each_share(team, _backward, arguments)
+
+
+@helper
+def _forward(
+    share: int,
     output: np.ndarray,
     images: np.ndarray,
     matrices: np.ndarray,
     mix: np.ndarray,
     bias: np.ndarray,
-    geometry: Geometry,
-    layout: Layout,
+    first_scratch: Scratch,
+    stride: int,
+    job: Job,
     order: Constant,
     lanes: Constant,
-    share: tuple[int, int],
 ) -> None:
-    channels, pixels = images.shape[1:]
-    source = as_block(new_buffer(layout, pixels, images), layout, pixels)
-    packed = np.empty(geometry.height, np.bool_)
-    warped_buffer = new_buffer(layout, layout.tile, images)
-    mixed_buffer = new_buffer(layout, layout.tile, images)
-    points, sources = np.empty((2, layout.tile)), np.empty((3, layout.tile))
-    across = new_taps(len(order), layout.tile, images)
-    down = new_taps(len(order), layout.tile, images)
-
-    for block in _blocks(share, layout):
+    scratch, stripes = shifted(first_scratch, share * stride), _stripes(share, job)
+    channels, tile = images.shape[1], TILE // len(lanes)
+    for block in range(*_blocks(stripes, job)):
         views = matrices[block if len(matrices) > 1 else 0]
-        unpacked = window(images, layout, block)
-        packed.fill(False)
-        start, stop = _output_range(share, layout, block, output.shape[2])
-        for first in range(start, stop, layout.tile):
-            count = min(layout.tile, stop - first)
-            warped = as_block(warped_buffer, layout, count)
-            mixed = as_block(mixed_buffer, layout, count)
-            output_points(first, count, geometry, points)
+        scratch.packed[0] = scratch.packed[1] = 0
+        start, stop = _output_range(stripes, block, job, lanes)
+        for first in range(start, stop, tile):
+            part = output[:, :, first : first + tile]
+            count = _whole_squares(part.shape[2], lanes)
+            place_tile(scratch.points, first, job, lanes)
             if len(mix):
-                _fill_with_bias(as_matrix(mixed, layout), bias, layout)
+                fill_with_bias(scratch.mixed, bias, count, lanes)
             for view in range(len(views)):
-                for plane in range(layout.planes):
+                for plane in range(len(scratch.source)):
                     if plane < views.shape[1]:
-                        project(views[view, plane], points, count, sources)
-                        find_taps(sources, 0, count, geometry, across)
-                        find_taps(sources, 1, count, geometry, down)
-                        pack_rows_under(down, count, source, packed, unpacked, lanes)
-                    interpolate(warped[plane], source[plane], across, down, order, lanes)
+                        _aim(scratch, views[view, plane], images, block, job, order, lanes)
+                    interpolate(scratch, plane, count, order, lanes)
                 if len(mix):
-                    _add_mixed(mixed, mix[view], warped, layout, lanes)
+                    apply_mix(scratch.mixed, mix[view], scratch.warped, count, True, job, lanes)
                 else:
-                    part = output[:, view * channels : (view + 1) * channels, first : first + count]
-                    copy(window(part, layout, block), warped, lanes)
+                    one_view = part[:, view * channels : (view + 1) * channels]
+                    unpack(one_view, scratch.warped, block, job, lanes)
             if len(mix):
-                copy(window(output[:, :, first : first + count], layout, block), mixed, lanes)
+                unpack(part, scratch.mixed, block, job, lanes)
 
 
-def backward(
-    to_images: np.ndarray,
-    to_matrices: np.ndarray,
-    to_mix: np.ndarray,
+@helper
+def _backward(
+    share: int,
     to_output: np.ndarray,
     images: np.ndarray,
+    to_images: np.ndarray,
     matrices: np.ndarray,
     transposed_mix: np.ndarray,
-    geometry: Geometry,
-    layout: Layout,
+    first_scratch: Scratch,
+    stride: int,
+    job: Job,
     order: Constant,
     lanes: Constant,
-    share: tuple[int, int],
 ) -> None:
-    """`to_x` is the gradient to x. `to_images` has a copy for each stripe, or none if unwanted."""
-    channels, pixels = images.shape[1:]
-    source = as_block(new_buffer(layout, pixels, images), layout, pixels)
-    wanted = pixels if len(to_images) else 0
-    to_source = as_block(new_buffer(layout, wanted, images), layout, wanted)
-    packed = np.empty(geometry.height, np.bool_)
-    warped_buffer = new_buffer(layout, layout.tile, images)
-    to_warped_buffer = new_buffer(layout, layout.tile, images)
-    to_mixed_buffer = new_buffer(layout, layout.tile, images)
-    points, sources = np.empty((2, layout.tile)), np.empty((3, layout.tile))
-    pull = np.empty((2, layout.tile), images.dtype)
-    across = new_taps(len(order), layout.tile, images)
-    down = new_taps(len(order), layout.tile, images)
-
-    for block in _blocks(share, layout):
+    """`to_images` has a copy for each stripe, or none. The other gradients go to the scratch."""
+    scratch, stripes = shifted(first_scratch, share * stride), _stripes(share, job)
+    channels, tile, planes = images.shape[1], TILE // len(lanes), len(scratch.source)
+    scratch.pull.fill(0)
+    scratch.to_matrices.fill(0)
+    scratch.to_mix.fill(0)
+    scratch.to_bias.fill(0)
+    for block in range(*_blocks(stripes, job)):
         owner = block if len(matrices) > 1 else 0
         views = matrices[owner]
-        unpacked = window(images, layout, block)
-        packed.fill(False)
-        to_source.fill(0)
-        start, stop = _output_range(share, layout, block, to_output.shape[2])
-        for first in range(start, stop, layout.tile):
-            count = min(layout.tile, stop - first)
-            warped = as_block(warped_buffer, layout, count)
-            to_warped = as_block(to_warped_buffer, layout, count)
-            to_mixed = as_block(to_mixed_buffer, layout, count)
-            output_points(first, count, geometry, points)
-            if len(to_mix):
-                pack(to_mixed, 0, window(to_output[:, :, first : first + count], layout, block), lanes)
+        scratch.packed[0] = scratch.packed[1] = 0
+        if len(to_images):
+            clear(scratch.to_source, 0, images.shape[2], lanes)
+        start, stop = _output_range(stripes, block, job, lanes)
+        for first in range(start, stop, tile):
+            part = to_output[:, :, first : first + tile]
+            count = _whole_squares(part.shape[2], lanes)
+            place_tile(scratch.points, first, job, lanes)
+            clear(scratch.mixed if len(transposed_mix) else scratch.to_warped, part.shape[2], count, lanes)
+            if len(transposed_mix):
+                pack(scratch.mixed, 0, part, block, job, lanes)
+                add_bias_gradient(scratch.to_bias, scratch.mixed, count, lanes)
             for view in range(len(views)):
-                if len(to_mix):
-                    to_warped.fill(0)
-                    _add_mixed(to_warped, transposed_mix[view], to_mixed, layout, lanes)
+                if len(transposed_mix):
+                    mix = transposed_mix[view]
+                    apply_mix(scratch.to_warped, mix, scratch.mixed, count, False, job, lanes)
                 else:
-                    part = to_output[:, view * channels : (view + 1) * channels, first : first + count]
-                    pack(to_warped, 0, window(part, layout, block), lanes)
-                for plane in range(layout.planes):
+                    one_view = part[:, view * channels : (view + 1) * channels]
+                    pack(scratch.to_warped, 0, one_view, block, job, lanes)
+                for plane in range(planes):
                     if plane < views.shape[1]:
-                        project(views[view, plane], points, count, sources)
-                        find_taps(sources, 0, count, geometry, across)
-                        find_taps(sources, 1, count, geometry, down)
-                        pack_rows_under(down, count, source, packed, unpacked, lanes)
-                        pull.fill(0)
-                    interpolate_and_pull(
-                        warped[plane], pull, to_warped[plane], source[plane], across, down, order, lanes
-                    )
-                    if wanted:
-                        spread(to_source[plane], to_warped[plane], across, down, order, lanes)
-                    if views.shape[1] > 1 or plane == layout.planes - 1:
-                        to_matrix = to_matrices[owner, view, min(plane, views.shape[1] - 1)]
-                        add_matrix_gradient(to_matrix, pull, points, sources, count, geometry)
-                if len(to_mix):
-                    _add_mix_gradient(to_mix[view], to_mixed, warped, layout, lanes)
-        if wanted:
-            stripe = max(share[0] - block * layout.stripes, 0)
-            copy(window(to_images[stripe], layout, block), to_source, lanes)
+                        _aim(scratch, views[view, plane], images, block, job, order, lanes)
+                    interpolate_and_pull(scratch, plane, count, order, lanes)
+                    if len(to_images):
+                        spread(scratch, plane, count, order, lanes)
+                    if views.shape[1] > 1 or plane == planes - 1:
+                        to_matrix = scratch.to_matrices[owner, view, min(plane, views.shape[1] - 1)]
+                        add_matrix_gradient(to_matrix, scratch.pull, scratch.points, count, job, lanes)
+                if len(transposed_mix):
+                    add_mix_gradient(scratch.to_mix[view], scratch.mixed, scratch.warped, part.shape[2], job, lanes)
+        if len(to_images):
+            stripe = max(stripes[0] - block * job.stripes, 0)
+            unpack(to_images[stripe], scratch.to_source, block, job, lanes)
 
 
 @helper
-def _blocks(share: tuple[int, int], layout: Layout) -> range:
-    return range(share[0] // layout.stripes, (share[1] - 1) // layout.stripes + 1)
-
-
-@helper
-def _output_range(share: tuple[int, int], layout: Layout, block: int, pixels: int) -> tuple[int, int]:
-    """The output pixels of `block` that lie in `share`."""
-    first = max(share[0] - block * layout.stripes, 0)
-    last = min(share[1] - block * layout.stripes, layout.stripes)
-    return pixels * first // layout.stripes, pixels * last // layout.stripes
-
-
-@helper
-def _fill_with_bias(mixed: np.ndarray, bias: np.ndarray, layout: Layout) -> None:
-    for row in range(len(mixed)):
-        if layout.images_in_lanes:
-            mixed[row].fill(bias[row])
-        else:
-            for column in range(len(bias)):
-                mixed[row, column] = bias[column]
-
-
-@helper
-def _add_mixed(
-    result: np.ndarray, mix: np.ndarray, block: np.ndarray, layout: Layout, lanes: Constant
+def _aim(
+    scratch: Scratch,
+    matrix: np.ndarray,
+    images: np.ndarray,
+    block: int,
+    job: Job,
+    order: Constant,
+    lanes: Constant,
 ) -> None:
-    samples = as_matrix(block, layout)
-    left, right = (mix, samples) if layout.images_in_lanes else (samples, mix)
-    add_product(as_matrix(result, layout), left, right, lanes)
+    """Get ready to sample the current tile through `matrix`."""
+    project(scratch.points, matrix, lanes)
+    for axis in range(2):
+        find_taps(scratch.offsets, scratch.weights, scratch.points, axis, job, order, lanes)
+    pack_rows_under_taps(scratch, images, block, job, order, lanes)
 
 
 @helper
-def _add_mix_gradient(
-    to_mix: np.ndarray, to_mixed: np.ndarray, warped: np.ndarray, layout: Layout, lanes: Constant
-) -> None:
-    if layout.images_in_lanes:
-        add_row_dots(to_mix, as_matrix(to_mixed, layout), as_matrix(warped, layout), lanes)
-    else:
-        add_product(to_mix, warped[0].T, to_mixed[0], lanes)
+def _stripes(share: int, job: Job) -> tuple[int, int]:
+    count = job.blocks * job.stripes
+    return count * share // job.shares, count * (share + 1) // job.shares
+
+
+@helper
+def _blocks(stripes: tuple[int, int], job: Job) -> tuple[int, int]:
+    return stripes[0] // job.stripes, (stripes[1] - 1) // job.stripes + 1
+
+
+@helper
+def _output_range(stripes: tuple[int, int], block: int, job: Job, lanes: Constant) -> tuple[int, int]:
+    """The output pixels of `block` that lie in these stripes, in whole tiles."""
+    tile = TILE // len(lanes)
+    tiles = (job.output_height * job.output_width + tile - 1) // tile
+    first = max(stripes[0] - block * job.stripes, 0)
+    last = min(stripes[1] - block * job.stripes, job.stripes)
+    return tiles * first // job.stripes * tile, tiles * last // job.stripes * tile
+
+
+@helper
+def _whole_squares(pixels: int, lanes: Constant) -> int:
+    return (pixels + len(lanes) - 1) // len(lanes) * len(lanes)

@@ -1,4 +1,4 @@
-"""The fused kernels as torch operators, which autograd and `torch.compile` both understand."""
+"""The fused kernels, as autograd and `torch.compile` see them."""
 
 from typing import Any
 
@@ -9,74 +9,85 @@ from ptl_cli.layers.fused import launch
 from ptl_cli.layers.plain import sample_plain
 from ptl_cli.layers.sampling import Sampling
 
-_SAMPLING = "SymInt[] size, str interpolation, float alpha, str padding"
-_library = torch.library.Library("ptl", "DEF")
-_library.define(f"sample(Tensor images, Tensor matrices, Tensor? weight, Tensor? bias, {_SAMPLING}) -> Tensor")
-_library.define(
-    "sample_backward(Tensor to_output, Tensor images, Tensor matrices, Tensor? weight,"
-    f" bool wants_images, {_SAMPLING}) -> (Tensor, Tensor, Tensor)"
-)
+
+class FusedSample(torch.autograd.Function):
+    """See `sampler.sample`. Eager calls skip the operators below, which cost more than a digit."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, sampling: Sampling, matrices: Tensor, weight: Tensor | None, bias: Tensor | None, images: Tensor
+    ) -> Tensor:
+        ctx.save_for_backward(matrices, weight, bias, images)
+        ctx.sampling = sampling
+        if torch.compiler.is_compiling():
+            return torch.ops.ptl.sample(images, matrices, weight, bias, *sampling)
+        return launch.forward(images, matrices, weight, bias, sampling)
+
+    @staticmethod
+    def backward(ctx: Any, to_output: Tensor) -> tuple[Tensor | None, ...]:
+        matrices, weight, bias, images = inputs = ctx.saved_tensors
+        wanted = ctx.needs_input_grad[1:]
+        if torch.is_grad_enabled():  # the gradients will be differentiated in their turn
+            # Through aliases: a mere graph walk would also count paths from one input to another.
+            aliases = [None if tensor is None else tensor.view_as(tensor) for tensor in inputs]
+            output = sample_plain(aliases[3], *aliases[:3], ctx.sampling)
+            sources = [alias for alias, wants in zip(aliases, wanted, strict=True) if wants]
+            found = iter(torch.autograd.grad(output, sources, to_output, create_graph=True))
+            return None, *(next(found) if wants else None for wants in wanted)
+        if torch.compiler.is_compiling():
+            gradients = torch.ops.ptl.sample_backward(to_output, images, matrices, weight, wanted[3], *ctx.sampling)
+        else:
+            gradients = launch.backward(to_output, images, matrices, weight, ctx.sampling, wanted[3])
+        return None, *(gradients[i] if wants else None for i, wants in enumerate(wanted))
 
 
-def _sampling(size: list[int], *choices: Any) -> Sampling:
-    return Sampling((size[0], size[1]), *choices)
-
-
-def _forward(
-    images: Tensor, matrices: Tensor, weight: Tensor | None, bias: Tensor | None, *sampling: Any
+@torch.library.custom_op("ptl::sample", mutates_args=(), device_types="cpu")
+def _sample(
+    images: Tensor,
+    matrices: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    size: list[int],
+    interpolation: str,
+    alpha: float,
+    padding: str,
 ) -> Tensor:
-    return launch.forward(images, matrices, weight, bias, _sampling(*sampling))
+    return launch.forward(images, matrices, weight, bias, _sampling(size, interpolation, alpha, padding))
 
 
-def _forward_shape(
-    images: Tensor, matrices: Tensor, weight: Tensor | None, _: Tensor | None, *sampling: Any
-) -> Tensor:
-    return launch.new_output(images, matrices, weight is not None, sampling[0])
-
-
-def _backward(
+@torch.library.custom_op("ptl::sample_backward", mutates_args=(), device_types="cpu")
+def _sample_backward(
     to_output: Tensor,
     images: Tensor,
     matrices: Tensor,
     weight: Tensor | None,
     wants_images: bool,
-    *sampling: Any,
-) -> tuple[Tensor, Tensor, Tensor]:
-    return launch.backward(to_output, images, matrices, weight, _sampling(*sampling), wants_images)
+    size: list[int],
+    interpolation: str,
+    alpha: float,
+    padding: str,
+) -> list[Tensor]:
+    sampling = _sampling(size, interpolation, alpha, padding)
+    return launch.backward(to_output, images, matrices, weight, sampling, wants_images)
 
 
-def _backward_shapes(
+@_sample.register_fake
+def _sample_shape(images: Tensor, matrices: Tensor, weight: Tensor | None, *rest: Any) -> Tensor:
+    return launch.new_output(images, matrices, weight, size=rest[1])
+
+
+@_sample_backward.register_fake
+def _gradient_shapes(
     _: Tensor, images: Tensor, matrices: Tensor, weight: Tensor | None, wants_images: bool, *__: Any
-) -> tuple[Tensor, Tensor, Tensor]:
-    return (
-        launch._new_like(images, (images.shape[0] if wants_images else 0, *images.shape[1:])),
+) -> list[Tensor]:
+    channels = images.shape[1]
+    gradients = [
         matrices.new_empty(matrices.shape),
-        images.new_empty((images.shape[1], 0 if weight is None else weight.shape[1])),
-    )
+        images.new_empty((channels, 0 if weight is None else weight.shape[1], 1, 1)),
+        images.new_empty(channels),
+    ]
+    return [*gradients, launch.new_like(images, images.shape)] if wants_images else gradients
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs[:4])
-    ctx.sampling = _sampling(*inputs[4:])
-
-
-def _gradients(ctx: Any, to_output: Tensor) -> tuple[Tensor | None, ...]:
-    inputs, wanted = ctx.saved_tensors, ctx.needs_input_grad
-    if torch.is_grad_enabled():  # the gradient will be differentiated in its turn
-        _, pull_back = torch.func.vjp(
-            lambda *given: sample_plain(*given, *[None] * (4 - len(given)), ctx.sampling),
-            *[tensor for tensor in inputs if tensor is not None],
-        )
-        gradients = pull_back(to_output)
-    else:
-        gradients = torch.ops.ptl.sample_backward(to_output, *inputs[:3], wanted[0], *ctx.sampling)
-        if inputs[3] is not None:
-            gradients = (*gradients, to_output.sum((0, 2, 3)))
-    return tuple(gradients[i] if i < len(gradients) and wanted[i] else None for i in range(len(wanted)))
-
-
-_library.impl("sample", _forward, "CPU")
-_library.impl("sample_backward", _backward, "CPU")
-torch.library.register_fake("ptl::sample", _forward_shape, lib=_library)
-torch.library.register_fake("ptl::sample_backward", _backward_shapes, lib=_library)
-torch.library.register_autograd("ptl::sample", _gradients, setup_context=_remember, lib=_library)
+def _sampling(size: list[int], *choices: Any) -> Sampling:
+    return Sampling((size[0], size[1]), *choices)

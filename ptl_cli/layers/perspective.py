@@ -62,7 +62,9 @@ class PerspectiveLayer(nn.Module):
         self.in_channels, self.views, self.per_channel = in_channels, views, per_channel
         self.interpolation, self.alpha, self.padding = interpolation, float(alpha), padding
         self.output_size, self.backend = output_size, backend
-        self.offset = nn.Parameter(torch.empty((views, in_channels, 8) if per_channel else (views, 8)))
+        self.offset = nn.Parameter(
+            torch.empty((views, in_channels, 8) if per_channel else (views, 8))
+        )
         self.register_buffer("offset_scale", torch.tensor(float(offset_scale)))
         self.mix = nn.Conv2d(views * in_channels, in_channels, 1) if mix else None
         self.reset_parameters()
@@ -80,7 +82,7 @@ class PerspectiveLayer(nn.Module):
 
     @property
     def matrices(self) -> Tensor:
-        """The views as the sampler takes them, (1, views, 1 or C, 3, 3): output to input, in -1..1."""
+        """The views as the sampler takes them: (1, views, 1 or C, 3, 3)."""
         offset = torch.constant_pad_nd(at_least_float32(self.offset), (0, 1))
         identity = torch.eye(3, dtype=offset.dtype, device=offset.device)
         return torch.addcmul(identity, offset.view(1, self.views, -1, 3, 3), self.offset_scale)
@@ -108,14 +110,23 @@ class PerspectiveLayer(nn.Module):
             super().__setattr__(name, value)
 
     def forward(self, images: Tensor) -> Tensor:
+        if (mix := self.mix) is None:
+            return self.unmixed(images)
+        return sample(
+            images, self.matrices, self._sampling(images), mix.weight, mix.bias, self.backend
+        )
+
+    def unmixed(self, images: Tensor) -> Tensor:
+        """The views themselves: (N, views * C, H, W), view by view."""
+        return sample(images, self.matrices, self._sampling(images), backend=self.backend)
+
+    def _sampling(self, images: Tensor) -> Sampling:
         if images.dim() != 4 or images.shape[1] != self.in_channels:
             raise InputError(f"expected (N, {self.in_channels}, H, W), got {tuple(images.shape)}")
         if not images.is_floating_point():
             raise InputError(f"expected floating-point images, got {images.dtype}")
         height, width = self.output_size or images.shape[2:]
-        sampling = Sampling((height, width), self.interpolation, self.alpha, self.padding)
-        weight, bias = (None, None) if (mix := self.mix) is None else (mix.weight, mix.bias)
-        return sample(images, self.matrices, sampling, weight, bias, self.backend)
+        return Sampling((height, width), self.interpolation, self.alpha, self.padding)
 
     def extra_repr(self) -> str:
         return (

@@ -10,7 +10,7 @@ _TORCH_ALPHA = -0.75
 
 
 def sample_plain(
-    images: Tensor, matrices: Tensor, weight: Tensor | None, bias: Tensor | None, sampling: Sampling
+    images: Tensor, matrices: Tensor, sampling: Sampling, weight: Tensor | None, bias: Tensor | None
 ) -> Tensor:
     """See `sampler.sample`."""
     count, channels, height, width = images.shape
@@ -35,7 +35,9 @@ def source_positions(matrices: Tensor, size: tuple[int, int]) -> tuple[Tensor, T
     )
     y, x = (axis.reshape(-1, 1) for axis in torch.meshgrid(rows, columns, indexing="ij"))
     # Not a matmul, which a GPU may round to TF32.
-    mapped = matrices[..., None, :, 0] * x + matrices[..., None, :, 1] * y + matrices[..., None, :, 2]
+    mapped = (
+        matrices[..., None, :, 0] * x + matrices[..., None, :, 1] * y + matrices[..., None, :, 2]
+    )
     scaled, w = mapped[..., :2], mapped[..., 2:]
     seen = (w > HORIZON) & (scaled.abs() < FARTHEST * w).all(-1, keepdim=True)
     return torch.where(seen, scaled, 0) / torch.where(seen, w, 1), seen[..., 0]

@@ -33,9 +33,9 @@ def sample(
     if weight is not None and weight.dtype != source.dtype:
         weight, bias = weight.to(source.dtype), None if bias is None else bias.to(source.dtype)
     if backend == "auto" and _can_fuse(source):
-        output = FusedSample.apply(sampling, matrices, weight, bias, source)
+        output = FusedSample.apply(sampling, source, matrices, weight, bias)
     else:
-        output = sample_plain(source, matrices, weight, bias, sampling)
+        output = sample_plain(source, matrices, sampling, weight, bias)
     return output if source is images else output.to(images.dtype)
 
 

@@ -14,7 +14,9 @@ def interpolate(scratch: Scratch, plane: int, count: int, order: Constant, lanes
     for t in range(count):
         value = zeros(source, lanes)
         for j in range(len(order)):
-            row, row_weight, _ = _tap(scratch.offsets, scratch.weights, len(order) + j, t, order, lanes)
+            row, row_weight, _ = _tap(
+                scratch.offsets, scratch.weights, len(order) + j, t, order, lanes
+            )
             line = zeros(source, lanes)
             for i in range(len(order)):
                 column, weight, _ = _tap(scratch.offsets, scratch.weights, i, t, order, lanes)
@@ -24,14 +26,22 @@ def interpolate(scratch: Scratch, plane: int, count: int, order: Constant, lanes
 
 
 @helper
-def interpolate_and_pull(scratch: Scratch, plane: int, count: int, order: Constant, lanes: Constant) -> None:
+def interpolate_and_pull(
+    scratch: Scratch, plane: int, count: int, order: Constant, lanes: Constant
+) -> None:
     """`interpolate`, and add to `pull` how `to_warped` pulls on each position's column and row."""
-    source, warped, to_warped = scratch.source[plane], scratch.warped[plane], scratch.to_warped[plane]
+    source, warped, to_warped = (
+        scratch.source[plane],
+        scratch.warped[plane],
+        scratch.to_warped[plane],
+    )
     x_pull, y_pull = scratch.pull[0], scratch.pull[1]
     for t in range(count):
         value = x_change = y_change = zeros(source, lanes)
         for j in range(len(order)):
-            row, row_weight, row_slope = _tap(scratch.offsets, scratch.weights, len(order) + j, t, order, lanes)
+            row, row_weight, row_slope = _tap(
+                scratch.offsets, scratch.weights, len(order) + j, t, order, lanes
+            )
             line = line_change = zeros(source, lanes)
             for i in range(len(order)):
                 column, weight, slope = _tap(scratch.offsets, scratch.weights, i, t, order, lanes)
@@ -55,7 +65,9 @@ def spread(scratch: Scratch, plane: int, count: int, order: Constant, lanes: Con
     for t in range(count):
         incoming = load(to_warped, t * len(lanes), lanes)
         for j in range(len(order)):
-            row, row_weight, _ = _tap(scratch.offsets, scratch.weights, len(order) + j, t, order, lanes)
+            row, row_weight, _ = _tap(
+                scratch.offsets, scratch.weights, len(order) + j, t, order, lanes
+            )
             line = incoming * row_weight
             for i in range(len(order)):
                 column, weight, _ = _tap(scratch.offsets, scratch.weights, i, t, order, lanes)

@@ -10,12 +10,17 @@ import numpy as np
 
 from ptl_cli.layers.fused.compiling import helper
 from ptl_cli.layers.fused.interpolation import interpolate, interpolate_and_pull, spread
+from ptl_cli.layers.fused.mixing import (
+    add_bias_gradient,
+    add_mix_gradient,
+    apply_mix,
+    fill_with_bias,
+)
+from ptl_cli.layers.fused.packing import clear, pack, pack_rows_under_taps, unpack
 from ptl_cli.layers.fused.plan import TILE, Job
 from ptl_cli.layers.fused.scratch import Scratch, shifted
-from ptl_cli.layers.fused.threads import Team, for_each_share
-from ptl_cli.layers.fused.mixing import add_bias_gradient, add_mix_gradient, apply_mix, fill_with_bias
-from ptl_cli.layers.fused.packing import clear, pack, pack_rows_under_taps, unpack
 from ptl_cli.layers.fused.taps import add_matrix_gradient, find_taps, place_tile, project
+from ptl_cli.layers.fused.threads import Team, for_each_share
 from ptl_cli.layers.fused.vectors import Constant
 
 
@@ -99,7 +104,12 @@ def _backward(
             part = to_output[:, :, first : first + tile]
             count = _whole_squares(part.shape[2], lanes)
             place_tile(scratch.points, first, job, lanes)
-            clear(scratch.mixed if len(transposed_mix) else scratch.to_warped, part.shape[2], count, lanes)
+            clear(
+                scratch.mixed if len(transposed_mix) else scratch.to_warped,
+                part.shape[2],
+                count,
+                lanes,
+            )
             if len(transposed_mix):
                 pack(scratch.mixed, 0, part, block, job, lanes)
                 add_bias_gradient(scratch.to_bias, scratch.mixed, count, lanes)
@@ -118,9 +128,18 @@ def _backward(
                         spread(scratch, plane, count, order, lanes)
                     if views.shape[1] > 1 or plane == planes - 1:
                         to_matrix = scratch.to_matrices[owner, view, min(plane, views.shape[1] - 1)]
-                        add_matrix_gradient(to_matrix, scratch.pull, scratch.points, count, job, lanes)
+                        add_matrix_gradient(
+                            to_matrix, scratch.pull, scratch.points, count, job, lanes
+                        )
                 if len(transposed_mix):
-                    add_mix_gradient(scratch.to_mix[view], scratch.mixed, scratch.warped, part.shape[2], job, lanes)
+                    add_mix_gradient(
+                        scratch.to_mix[view],
+                        scratch.mixed,
+                        scratch.warped,
+                        part.shape[2],
+                        job,
+                        lanes,
+                    )
         if len(to_images):
             stripe = max(stripes[0] - block * job.stripes, 0)
             unpack(to_images[stripe], scratch.to_source, block, job, lanes)
@@ -155,7 +174,9 @@ def _blocks(stripes: tuple[int, int], job: Job) -> tuple[int, int]:
 
 
 @helper
-def _output_range(stripes: tuple[int, int], block: int, job: Job, lanes: Constant) -> tuple[int, int]:
+def _output_range(
+    stripes: tuple[int, int], block: int, job: Job, lanes: Constant
+) -> tuple[int, int]:
     """The output pixels of `block` that lie in these stripes, in whole tiles."""
     tile = TILE // len(lanes)
     tiles = (job.output_height * job.output_width + tile - 1) // tile

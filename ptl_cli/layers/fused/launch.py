@@ -39,7 +39,7 @@ def backward(
     sampling: Sampling,
     wants_images: bool,
 ) -> list[Tensor]:
-    """The gradients to the matrices, the weight, the bias and, if wanted, the images."""
+    """The gradients to the images (empty unless wanted), the matrices, the weight and the bias."""
     source = _flat(images)
     plan = _plan(images, source, matrices, weight, sampling)
     copies = plan.job.stripes if wants_images else 0
@@ -58,17 +58,17 @@ def backward(
     # The shares' sums are added in a fixed order, so results repeat exactly.
     to_matrices, to_mix, to_bias = map(np.add.reduce, scratch.by_share[-3:])
     to_weight = plan.mix_by_view(to_mix).swapaxes(0, 1).reshape(plan.channels, -1, 1, 1)
-    gradients = [
-        torch.from_numpy(to_matrices).to(matrices.dtype),
-        torch.from_numpy(np.ascontiguousarray(to_weight)),
-        torch.from_numpy(plan.sum_by_channel(to_bias)),
-    ]
     if copies > 1:
         by_stripe = to_images.unflatten(0, (copies, -1))
         to_images = torch.add(by_stripe[0], by_stripe[1], out=new_like(images, images.shape))
         for stripe in by_stripe[2:]:
             to_images += stripe
-    return [*gradients, to_images] if wants_images else gradients
+    return [
+        to_images if wants_images else images.new_empty(0),
+        torch.from_numpy(to_matrices).to(matrices.dtype),
+        torch.from_numpy(np.ascontiguousarray(to_weight)),
+        torch.from_numpy(plan.sum_by_channel(to_bias)),
+    ]
 
 
 def new_output(images: Tensor, matrices: Tensor, weight: Tensor | None, size: Any) -> Tensor:
@@ -78,7 +78,9 @@ def new_output(images: Tensor, matrices: Tensor, weight: Tensor | None, size: An
 
 def new_like(images: Tensor, shape: tuple[int, ...]) -> Tensor:
     if images.stride(1) == 1 and images.shape[1] > 1:
-        return torch.empty(shape, dtype=images.dtype, device="cpu", memory_format=torch.channels_last)
+        return torch.empty(
+            shape, dtype=images.dtype, device="cpu", memory_format=torch.channels_last
+        )
     return images.new_empty(shape)
 
 

@@ -15,7 +15,13 @@ from ptl_cli.layers.fused.vectors import Constant, load, store, total, zeros
 
 @helper
 def apply_mix(
-    result: np.ndarray, mix: np.ndarray, tile: np.ndarray, count: int, adds: bool, job: Job, lanes: Constant
+    result: np.ndarray,
+    mix: np.ndarray,
+    tile: np.ndarray,
+    count: int,
+    adds: bool,
+    job: Job,
+    lanes: Constant,
 ) -> None:
     """Set `result` to the mixed `tile`, or add that to it. `count` is a multiple of the lanes."""
     width = len(lanes)
@@ -40,7 +46,12 @@ def apply_mix(
 
 @helper
 def add_mix_gradient(
-    to_mix: np.ndarray, to_mixed: np.ndarray, warped: np.ndarray, count: int, job: Job, lanes: Constant
+    to_mix: np.ndarray,
+    to_mixed: np.ndarray,
+    warped: np.ndarray,
+    count: int,
+    job: Job,
+    lanes: Constant,
 ) -> None:
     width = len(lanes)
     for output in range(len(to_mixed)):
@@ -68,7 +79,9 @@ def fill_with_bias(mixed: np.ndarray, bias: np.ndarray, count: int, lanes: Const
 
 
 @helper
-def add_bias_gradient(to_bias: np.ndarray, to_mixed: np.ndarray, count: int, lanes: Constant) -> None:
+def add_bias_gradient(
+    to_bias: np.ndarray, to_mixed: np.ndarray, count: int, lanes: Constant
+) -> None:
     for plane in range(len(to_mixed)):
         value = zeros(to_mixed, lanes)
         for t in range(count):

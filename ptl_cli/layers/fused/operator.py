@@ -15,9 +15,14 @@ class FusedSample(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, sampling: Sampling, matrices: Tensor, weight: Tensor | None, bias: Tensor | None, images: Tensor
+        ctx: Any,
+        sampling: Sampling,
+        images: Tensor,
+        matrices: Tensor,
+        weight: Tensor | None,
+        bias: Tensor | None,
     ) -> Tensor:
-        ctx.save_for_backward(matrices, weight, bias, images)
+        ctx.save_for_backward(images, matrices, weight, bias)
         ctx.sampling = sampling
         if torch.compiler.is_compiling():
             return torch.ops.ptl.sample(images, matrices, weight, bias, *sampling)
@@ -25,20 +30,28 @@ class FusedSample(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, to_output: Tensor) -> tuple[Tensor | None, ...]:
-        matrices, weight, bias, images = inputs = ctx.saved_tensors
+        images, matrices, weight, _ = inputs = ctx.saved_tensors
         wanted = ctx.needs_input_grad[1:]
         if torch.is_grad_enabled():  # the gradients will be differentiated in their turn
             # Through aliases: a mere graph walk would also count paths from one input to another.
-            aliases = [None if tensor is None else tensor.view_as(tensor) for tensor in inputs]
-            output = sample_plain(aliases[3], *aliases[:3], ctx.sampling)
+            aliases: list[Any] = [
+                None if tensor is None else tensor.view_as(tensor) for tensor in inputs
+            ]
+            output = sample_plain(aliases[0], aliases[1], ctx.sampling, *aliases[2:])
             sources = [alias for alias, wants in zip(aliases, wanted, strict=True) if wants]
             found = iter(torch.autograd.grad(output, sources, to_output, create_graph=True))
             return None, *(next(found) if wants else None for wants in wanted)
         if torch.compiler.is_compiling():
-            gradients = torch.ops.ptl.sample_backward(to_output, images, matrices, weight, wanted[3], *ctx.sampling)
+            gradients = torch.ops.ptl.sample_backward(
+                to_output, images, matrices, weight, wanted[0], *ctx.sampling
+            )
         else:
-            gradients = launch.backward(to_output, images, matrices, weight, ctx.sampling, wanted[3])
-        return None, *(gradients[i] if wants else None for i, wants in enumerate(wanted))
+            gradients = launch.backward(
+                to_output, images, matrices, weight, ctx.sampling, wanted[0]
+            )
+        return None, *(
+            gradient if wants else None for gradient, wants in zip(gradients, wanted, strict=True)
+        )
 
 
 @torch.library.custom_op("ptl::sample", mutates_args=(), device_types="cpu")
@@ -52,7 +65,9 @@ def _sample(
     alpha: float,
     padding: str,
 ) -> Tensor:
-    return launch.forward(images, matrices, weight, bias, _sampling(size, interpolation, alpha, padding))
+    return launch.forward(
+        images, matrices, weight, bias, _sampling(size, interpolation, alpha, padding)
+    )
 
 
 @torch.library.custom_op("ptl::sample_backward", mutates_args=(), device_types="cpu")
@@ -81,12 +96,12 @@ def _gradient_shapes(
     _: Tensor, images: Tensor, matrices: Tensor, weight: Tensor | None, wants_images: bool, *__: Any
 ) -> list[Tensor]:
     channels = images.shape[1]
-    gradients = [
+    return [
+        launch.new_like(images, images.shape) if wants_images else images.new_empty(0),
         matrices.new_empty(matrices.shape),
         images.new_empty((channels, 0 if weight is None else weight.shape[1], 1, 1)),
         images.new_empty(channels),
     ]
-    return [*gradients, launch.new_like(images, images.shape)] if wants_images else gradients
 
 
 def _sampling(size: list[int], *choices: Any) -> Sampling:

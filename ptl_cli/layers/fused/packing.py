@@ -16,7 +16,9 @@ from ptl_cli.layers.fused.vectors import Constant, load, store, zeros
 
 
 @helper
-def pack(planes: np.ndarray, start: int, tensor: np.ndarray, block: int, job: Job, lanes: Constant) -> None:
+def pack(
+    planes: np.ndarray, start: int, tensor: np.ndarray, block: int, job: Job, lanes: Constant
+) -> None:
     """Copy a block's part of `tensor` into `planes`, from their pixel `start` on."""
     width, pixels = len(lanes), tensor.shape[2]
     for plane in range(len(planes)):

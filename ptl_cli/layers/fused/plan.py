@@ -89,9 +89,14 @@ class Plan:
 
 @lru_cache(maxsize=256)
 def make_plan(
-    shape: tuple[int, ...], dtype: np.dtype, matrices: tuple[int, ...], mixes: bool, sampling: Sampling, threads: int
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+    matrices: tuple[int, ...],
+    mixes: bool,
+    sampling: Sampling,
+    threads: int,
 ) -> Plan:
-    count, channels, height, width = shape
+    (count, channels, height, width), (output_height, output_width) = shape, sampling.size
     per_image, views, per_channel = matrices[0] > 1, matrices[1], matrices[2] > 1
     wide = max(_VECTOR_BYTES // dtype.itemsize, _NARROW)
     sharing = 1 if per_image else count  # images that may lie in one vector
@@ -99,20 +104,22 @@ def make_plan(
     def vectors(used: int) -> int:
         return math.ceil(used / wide)
 
-    images_in_lanes = per_channel or channels == 1 or vectors(sharing) * channels < sharing * vectors(channels)
+    images_in_lanes = (
+        per_channel or channels == 1 or vectors(sharing) * channels < sharing * vectors(channels)
+    )
     lanes = _NARROW if (sharing if images_in_lanes else channels) <= _NARROW else wide
     images, planes = (min(sharing, lanes), channels) if images_in_lanes else (1, vectors(channels))
     order = 4 if sampling.interpolation == "bicubic" else 2
     blocks = math.ceil(count / images)
 
-    taps = blocks * planes * views * math.prod(sampling.size) * order**2
+    taps = blocks * planes * views * output_height * output_width * order**2
     threads = max(min(threads, taps // _SHARE_TAPS), 1)
     stripes = 1 if blocks >= 8 * threads else threads // math.gcd(blocks, threads)
     stripes = min(stripes, max(_STRIPE_BYTES // (math.prod(shape) * dtype.itemsize), 2))
     work = images_in_lanes, images, stripes, blocks, min(threads, blocks * stripes)
 
     padding = PADDINGS.index(sampling.padding)
-    job = Job(height, width, *sampling.size, padding, sampling.alpha, *work)
+    job = Job(height, width, output_height, output_width, padding, sampling.alpha, *work)
     mix = views if mixes else 0, planes, planes if images_in_lanes else planes * lanes**2
     return Plan(job, (0,) * order, (0,) * lanes, planes, channels, dtype, tuple(matrices), mix)
 
@@ -120,4 +127,6 @@ def make_plan(
 def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """An empty array in which no vector straddles two cache lines."""
     memory = np.empty(math.prod(shape) * dtype.itemsize + CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, memory, -ctypes.addressof(ctypes.c_char.from_buffer(memory)) % CACHE_LINE)
+    return np.ndarray(
+        shape, dtype, memory, -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % CACHE_LINE
+    )

@@ -79,10 +79,14 @@ def shifted(_: Any, scratch: Any, distance: Any) -> Any:
 
     def write(emit: Emitter) -> Any:
         arrays = []
-        for kind, value in zip(scratch, cgutils.unpack_tuple(emit.builder, emit.args[0]), strict=True):
+        for kind, value in zip(
+            scratch, cgutils.unpack_tuple(emit.builder, emit.args[0]), strict=True
+        ):
             array = emit.context.make_array(kind)(emit.context, emit.builder, value)
             start = emit.builder.bitcast(array.data, cgutils.voidptr_t)
-            array.data = emit.builder.bitcast(emit.builder.gep(start, [emit.args[1]]), array.data.type)
+            array.data = emit.builder.bitcast(
+                emit.builder.gep(start, [emit.args[1]]), array.data.type
+            )
             arrays.append(array._getvalue())
         return emit.context.make_tuple(emit.builder, scratch, arrays)
 

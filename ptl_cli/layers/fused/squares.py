@@ -45,11 +45,13 @@ def store_square(_: Any, array: Any, position: Any, square: Any) -> Any:
 
 
 def _strided_row(emit: Emitter, row: int, vector: Vector) -> tuple[Any, Any]:
-    """Where a row of the first argument starts (or the first row, if it lacks it), and if it does."""
+    """Where a row of the first argument starts, and whether it exists: if not, row 0 stands in."""
     matrix, builder = emit.array(0), emit.builder
     number = emit.context.get_constant(types.intp, row)
     exists = builder.icmp_signed("<", number, builder.extract_value(matrix.shape, 0))
-    step = builder.mul(builder.select(exists, number, number.type(0)), builder.extract_value(matrix.strides, 0))
+    step = builder.mul(
+        builder.select(exists, number, number.type(0)), builder.extract_value(matrix.strides, 0)
+    )
     first = builder.bitcast(emit.address(0), ir.IntType(8).as_pointer())
     return emit.pointer_to(vector, builder.gep(first, [step])), exists
 
@@ -62,7 +64,10 @@ def load_columns(_: Any, matrix: Any, column: Any, lanes: Any) -> Any:
     def write(emit: Emitter) -> Any:
         nothing = emit.context.get_constant_null(square.dtype)
         places = [_strided_row(emit, row, square.dtype) for row in range(len(lanes))]
-        rows = [emit.builder.select(exists, emit.builder.load(at, align=1), nothing) for at, exists in places]
+        rows = [
+            emit.builder.select(exists, emit.builder.load(at, align=1), nothing)
+            for at, exists in places
+        ]
         return cgutils.pack_array(emit.builder, rows)
 
     return square(matrix, types.intp, lanes), emitting(write)
@@ -106,7 +111,9 @@ def add_outer(_: Any, square: Any, vector: Any, array: Any, position: Any, strid
         rows = _rows(emit, 0)
         for row, value in enumerate(rows):
             factor = emit.builder.load(emit.address(2, row * len(stride)))
-            rows[row] = emit.arithmetic("fadd", value, emit.arithmetic("fmul", emit.args[1], factor))
+            rows[row] = emit.arithmetic(
+                "fadd", value, emit.arithmetic("fmul", emit.args[1], factor)
+            )
         return cgutils.pack_array(emit.builder, rows)
 
     return square(square, vector, array, types.intp, stride), emitting(write)

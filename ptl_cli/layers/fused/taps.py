@@ -69,6 +69,8 @@ def find_taps(
         fraction = real(position - before)
         start = real(before - 2 * size * np.floor((before + 0.5) * frequency))
         seen = points[_INVERSE_W * tile + t] != 0
+        # Taps on one pixel have slopes that cancel, but the horizon would magnify their rounding.
+        varies = (size > 1) & (reflects | ((start >= -one) & (start <= last))) | (not extends)
         for tap in range(taps):
             step = tap + 1 - taps // 2
             pixel = start + real(step)
@@ -80,7 +82,7 @@ def find_taps(
             weight, slope = _kernel(fraction, step, real(job.alpha), order)
             offsets[tap * tile + t] = np.int32(inside) * stride
             weights[tap * tile + t] = weight if counts else zero
-            weights[(2 * taps + tap) * tile + t] = slope if counts else zero
+            weights[(2 * taps + tap) * tile + t] = slope if counts & varies else zero
 
 
 @helper
@@ -96,12 +98,19 @@ def _kernel(fraction: float, step: int, alpha: float, order: Constant) -> tuple[
         weight = ((alpha + two) * distance - (alpha + three)) * distance * distance + one
         return weight, (three * (alpha + two) * distance - two * (alpha + three)) * distance * sign
     beyond = distance - two
-    return alpha * (distance - one) * beyond * beyond, alpha * beyond * (three * beyond + two) * sign
+    return alpha * (distance - one) * beyond * beyond, alpha * beyond * (
+        three * beyond + two
+    ) * sign
 
 
 @helper
 def add_matrix_gradient(
-    gradient: np.ndarray, pull: np.ndarray, points: np.ndarray, count: int, job: Job, lanes: Constant
+    gradient: np.ndarray,
+    pull: np.ndarray,
+    points: np.ndarray,
+    count: int,
+    job: Job,
+    lanes: Constant,
 ) -> None:
     """Carry `pull` back through `project`, and clear it."""
     tile = TILE // len(lanes)
@@ -112,7 +121,11 @@ def add_matrix_gradient(
             pull[axis, t] = summed
     a = b = c = d = e = f = g = h = i = 0.0
     for t in range(tile):
-        x, y, inverse_w = points[_X * tile + t], points[_Y * tile + t], points[_INVERSE_W * tile + t]
+        x, y, inverse_w = (
+            points[_X * tile + t],
+            points[_Y * tile + t],
+            points[_INVERSE_W * tile + t],
+        )
         to_u = pull[0, t] * (job.width / 2) * inverse_w
         to_v = pull[1, t] * (job.height / 2) * inverse_w
         to_w = -(to_u * points[_U * tile + t] + to_v * points[_V * tile + t])

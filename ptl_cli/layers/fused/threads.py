@@ -65,12 +65,16 @@ def for_each_share(typing: Any, team: Any, work: Any, arguments: Any) -> Any:
 
         # What each thread runs: take the next share, until none is left.
         member = ir.Function(
-            builder.module, ir.FunctionType(ir.VoidType(), [shared.type]), builder.module.get_unique_name("member")
+            builder.module,
+            ir.FunctionType(ir.VoidType(), [shared.type]),
+            builder.module.get_unique_name("member"),
         )
         member.linkage = "internal"
         inner = ir.IRBuilder(member.append_basic_block())
         take, run, done = (member.append_basic_block() for _ in range(3))
-        following, last, values = (cgutils.gep_inbounds(inner, member.args[0], 0, i) for i in range(3))
+        following, last, values = (
+            cgutils.gep_inbounds(inner, member.args[0], 0, i) for i in range(3)
+        )
         inner.branch(take)
         inner.position_at_end(take)
         share = inner.atomic_rmw("add", following, first.type(1), "monotonic")
@@ -87,7 +91,9 @@ def for_each_share(typing: Any, team: Any, work: Any, arguments: Any) -> Any:
             with alone:
                 builder.call(member, [shared])
             with together:
-                parallel = ir.FunctionType(ir.VoidType(), [member.type, shared.type, number, number])
+                parallel = ir.FunctionType(
+                    ir.VoidType(), [member.type, shared.type, number, number]
+                )
                 start = builder.inttoptr(openmp, parallel.as_pointer())
                 builder.call(start, [member, shared, builder.trunc(threads, number), number(0)])
 

@@ -1,0 +1,3 @@
+from ptl_cli.cli.main import main
+
+main()

@@ -1,0 +1,102 @@
+"""What commands print. Results go to stdout; notes and progress to stderr."""
+
+import json
+import logging
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from datetime import timedelta
+from typing import Any
+
+from ptl_cli.batch import OnProgress, Progress
+
+_SECONDS_BETWEEN_LINES = 5
+
+
+def note(text: object) -> None:
+    print(one_line(text), file=sys.stderr)
+
+
+def one_line(text: object) -> str:
+    """A file's name may hold line breaks, terminal codes or bytes that are no text."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
+
+
+def report(as_json: bool, fields: dict[str, Any], lines: list[str]) -> None:
+    print(json.dumps(fields, default=str) if as_json else "\n".join(map(one_line, lines)))
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(record.getMessage())
+
+
+def show_library_notes() -> None:
+    library = logging.getLogger("ptl_cli")
+    library.handlers, library.propagate = [_Notes()], False
+    library.setLevel(logging.INFO)
+
+
+@contextmanager
+def working() -> Iterator[OnProgress]:
+    """Shows progress, and keeps what other libraries print out of the results."""
+    display = _Bar() if sys.stderr.isatty() else _Lines()
+    try:
+        with redirect_stdout(sys.stderr):
+            yield display.update
+    finally:
+        display.close()
+
+
+class _Lines:
+    """For logs and pipes: a plain line every few seconds."""
+
+    def __init__(self) -> None:
+        self.first: tuple[float, int] | None = None
+        self.shown_at = time.monotonic()
+
+    def update(self, progress: Progress) -> None:
+        now = time.monotonic()
+        started, skipped = self.first = self.first or (now, progress.done)
+        due = now - self.shown_at >= _SECONDS_BETWEEN_LINES and progress.done > skipped
+        if due or progress.done == progress.total:
+            self.shown_at = now
+            seconds = (
+                (now - started) * (progress.total - progress.done) / max(progress.done - skipped, 1)
+            )
+            left = timedelta(seconds=round(seconds))
+            note(f"{progress.done / progress.total:4.0%}  {progress.detail}  {left} left")
+
+    def close(self) -> None:
+        pass
+
+
+class _Bar:
+    """Appears with the first report, so work that has none never pays for importing rich."""
+
+    def __init__(self) -> None:
+        self.bar: Any = None
+
+    def update(self, progress: Progress) -> None:
+        if self.bar is None:
+            from rich import progress as rich
+            from rich.console import Console
+            from rich.table import Column
+
+            self.bar = rich.Progress(
+                rich.BarColumn(None, table_column=Column(ratio=1)),
+                rich.TextColumn("{task.description}", markup=False),
+                rich.TimeRemainingColumn(compact=True),
+                rich.TextColumn("left"),
+                console=Console(file=sys.stderr),
+                refresh_per_second=4,
+                expand=True,
+            )
+            self.task = self.bar.add_task("", total=progress.total)
+            self.bar.start()
+        self.bar.update(self.task, completed=progress.done, description=progress.detail)
+
+    def close(self) -> None:
+        if self.bar is not None:
+            self.bar.stop()

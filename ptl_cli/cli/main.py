@@ -1,0 +1,63 @@
+"""The `ptl` command, and how it ends."""
+
+import errno
+import sys
+from typing import Annotated
+
+import typer
+
+from ptl_cli import __version__
+from ptl_cli.cli import distort, train, views
+from ptl_cli.cli.console import note, show_library_notes
+from ptl_cli.cli.options import examples
+from ptl_cli.errors import InputError, PtlError
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+app = typer.Typer(
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog=examples("ptl distort", "ptl train", "ptl views"),
+)
+for module, command in ((distort, distort.distort), (train, train.train), (views, views.views)):
+    app.command(epilog=module.EXAMPLES)(command)
+
+
+@app.callback(invoke_without_command=True)
+def ptl(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Perspective transformation layers, for images seen from the wrong viewpoint."""
+    if version or context.invoked_subcommand is None:
+        print(f"ptl {__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: list[str]) -> int:
+    """The exit status. Whatever a user can cause ends in one line, not a traceback."""
+    show_library_notes()
+    try:
+        return app(arguments, prog_name="ptl", standalone_mode=False) or 0
+    except typer.TyperException as error:
+        return _fail(error.format_message(), BAD_INPUT)
+    except PtlError as error:
+        return _fail(error, BAD_INPUT if isinstance(error, InputError) else FAILED)
+    except OSError as error:
+        fix = "; free some space, or write elsewhere" if error.errno == errno.ENOSPC else ""
+        where = f"{error.filename}: " if error.filename else ""
+        return _fail(f"{where}{error.strerror or error}{fix}", FAILED)
+    except MemoryError:
+        return _fail("out of memory; use fewer or smaller images", FAILED)
+    except (KeyboardInterrupt, typer.Abort):
+        return INTERRUPTED
+
+
+def _fail(message: object, status: int) -> int:
+    note(f"ptl: {message}")
+    return status

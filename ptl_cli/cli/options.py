@@ -1,0 +1,24 @@
+"""Flags that several commands share."""
+
+from typing import Annotated
+
+import typer
+
+Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier output.")]
+Seed = Annotated[
+    int,
+    typer.Option(
+        min=0, max=2**32 - 1, show_default=True, metavar="N", help="Seed for all that is random."
+    ),
+]
+
+
+def examples(*commands: str) -> str:
+    """The end of a command's help."""
+    return "Examples:\n\n\b\n" + "\n".join(f"  {command}" for command in commands)
+
+
+def comma_separated(values: list[str] | None) -> list[str]:
+    """From a flag that may be repeated, or given a list."""
+    return [part.strip() for value in values or [] for part in value.split(",")]

@@ -1,0 +1,65 @@
+"""Homographies as (..., 3, 3) arrays. x is the column, y the row; pixel centres are at integers."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+UNIT_SQUARE = np.array([[0.0, 0.0], [1.0, 0.0], [1.0, 1.0], [0.0, 1.0]])
+
+
+class Size(NamedTuple):
+    width: int
+    height: int
+
+    @classmethod
+    def of(cls, image: np.ndarray) -> Self:
+        return cls(image.shape[1], image.shape[0])
+
+
+def pixels_from_unit(size: Size) -> np.ndarray:
+    """Maps the unit square onto an image's frame, which runs along its pixels' outer edges."""
+    return np.array([[size.width, 0, -0.5], [0, size.height, -0.5], [0, 0, 1]])
+
+
+def frame_corners(size: Size) -> np.ndarray:
+    """Clockwise from the top left."""
+    return UNIT_SQUARE * size - 0.5
+
+
+def project(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Map (..., n, 2) points. Those beyond the horizon become NaN."""
+    mapped = points @ matrix[..., :2].swapaxes(-1, -2) + matrix[..., None, :, 2]
+    return mapped[..., :2] / np.where(mapped[..., 2:] > 0, mapped[..., 2:], np.nan)
+
+
+def quadrilateral_from_unit(corners: np.ndarray) -> np.ndarray:
+    """Takes the unit square to (..., 4, 2) `corners`, with w = 1 at the first."""
+    first, second, third, fourth = np.moveaxis(corners, -2, 0)
+    # The far corner fixes w at its two neighbours, which are the images of the axes' unit points.
+    area = _cross(second - third, fourth - third)
+    second_w = _cross(first - third, fourth - third) / area
+    fourth_w = _cross(second - third, first - third) / area
+    origin = _homogeneous(first)
+    along_x = _homogeneous(second) * second_w[..., None] - origin
+    along_y = _homogeneous(fourth) * fourth_w[..., None] - origin
+    return np.stack([along_x, along_y, origin], axis=-1)
+
+
+def is_convex(corners: np.ndarray) -> np.ndarray:
+    """Whether (..., 4, 2) corners turn clockwise at every one of them, so also are not mirrored."""
+    sides = np.roll(corners, -1, axis=-2) - corners
+    return np.min(_cross(sides, np.roll(sides, -1, axis=-2)), axis=-1) > 0
+
+
+def rescaled(matrix: np.ndarray) -> np.ndarray:
+    """With the last entry at 1 or -1. Its sign stays, since it tells which side is in front."""
+    last = np.abs(matrix[..., 2:, 2:])
+    return matrix / np.where(last > 1e-12, last, 1)
+
+
+def _cross(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return first[..., 0] * second[..., 1] - first[..., 1] * second[..., 0]
+
+
+def _homogeneous(points: np.ndarray) -> np.ndarray:
+    return np.concatenate([points, np.ones_like(points[..., :1])], axis=-1)

@@ -1,0 +1,49 @@
+"""The file formats, and what each can hold."""
+
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import NamedTuple
+
+from ptl_cli.errors import InputError
+
+
+class Format(NamedTuple):
+    name: str  # Pillow's
+    alpha: bool = False
+    deep: bool = False  # 16 bits a sample
+    pages: bool = False
+
+
+_SUFFIXES = {
+    Format("JPEG"): ".jpg .jpeg .jpe .jfif",
+    Format("PNG", alpha=True, deep=True, pages=True): ".png .apng",
+    Format("TIFF", alpha=True, deep=True, pages=True): ".tif .tiff",
+    Format("WEBP", alpha=True, pages=True): ".webp",
+    Format("AVIF", alpha=True, pages=True): ".avif",
+    Format("HEIF", alpha=True, pages=True): ".heic .heif",
+    Format("GIF", alpha=True, pages=True): ".gif",
+    Format("PDF", pages=True): ".pdf",
+    Format("JPEG2000", alpha=True): ".jp2",
+    Format("BMP"): ".bmp",
+    Format("PPM", deep=True): ".ppm .pgm .pbm .pnm",
+}
+FORMATS = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+
+
+def format_of(path: Path) -> Format:
+    if path.suffix.lower() not in FORMATS:
+        raise InputError(f"{path}: not the name of an image; end it in .png, .jpg or .tif")
+    return FORMATS[path.suffix.lower()]
+
+
+def enable_heif(path: Path) -> None:
+    import_extra("pillow_heif", "HEIC", path).register_heif_opener()
+
+
+def import_extra(module: str, kind: str, path: Path) -> ModuleType:
+    try:
+        return import_module(module)
+    except ImportError:
+        package = module.replace("_", "-")
+        raise InputError(f"{path}: {kind} files need an extra: pip install {package}") from None

@@ -1,0 +1,80 @@
+"""A decoded image, and the conversions that models and figures need."""
+
+import io
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image, ImageCms
+
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+@dataclass(frozen=True)
+class Picture:
+    """One upright page. Of the file's metadata it keeps only what changes how it is shown."""
+
+    pixels: np.ndarray  # (H, W, C): grey or RGB, then alpha if any; uint8, uint16 or float32
+    profile: bytes | None = None  # ICC
+    dpi: tuple[float, float] | None = None
+    duration: float | None = None  # milliseconds, in an animation
+
+    def shown(self) -> np.ndarray:
+        """What a viewer shows: opaque sRGB or grey, as float32 in 0..1."""
+        pixels = to_unit(self.pixels)
+        colour = pixels[..., : 1 if pixels.shape[2] < 3 else 3]
+        if self.profile and colour.shape[2] == 3:
+            managed = in_srgb(Image.fromarray(to_depth(colour, np.uint8)), self.profile)
+            colour = to_unit(np.asarray(managed))
+        return over_background(colour, pixels[..., -1:]) if has_alpha(pixels) else colour
+
+
+def has_alpha(pixels: np.ndarray) -> bool:
+    return pixels.shape[-1] in (2, 4)
+
+
+def white_level(pixels: np.ndarray) -> float:
+    """The value that means white. Floats have no fixed one: 1, unless they go higher."""
+    if pixels.dtype.kind == "u":
+        return float(np.iinfo(pixels.dtype).max)
+    return float(np.max(pixels, initial=1, where=np.isfinite(pixels)))
+
+
+def to_unit(pixels: np.ndarray) -> np.ndarray:
+    """As float32 in 0..1."""
+    scaled = pixels.astype(np.float32) / np.float32(white_level(pixels))
+    if pixels.dtype.kind == "u":
+        return scaled
+    if has_alpha(pixels):  # which has its own range
+        scaled[..., -1] = pixels[..., -1] / white_level(pixels[..., -1])
+    darkest = np.min(scaled, initial=0, where=np.isfinite(scaled))
+    return np.nan_to_num((scaled - darkest) / (1 - darkest), posinf=1, neginf=0)
+
+
+def to_depth(pixels: np.ndarray, dtype: type[np.unsignedinteger]) -> np.ndarray:
+    if pixels.dtype == dtype:
+        return pixels
+    return np.rint(to_unit(pixels) * np.iinfo(dtype).max).astype(dtype)
+
+
+def with_channels(colour: np.ndarray, channels: int) -> np.ndarray:
+    """Opaque pixels as grey (1 channel) or RGB (3)."""
+    if colour.shape[-1] == channels:
+        return colour
+    return colour.repeat(3, axis=-1) if channels == 3 else (colour @ _LUMA)[..., None]
+
+
+def over_background(colour: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    """Over white; or over black, if white would hide a drawing that is held only in alpha."""
+    over_white = colour * alpha + (1 - alpha)
+    return colour * alpha if over_white.min() > 0.9 and alpha.max() > 0 else over_white
+
+
+def in_srgb(image: Image.Image, profile: bytes) -> Image.Image:
+    """Like a viewer, ignores a profile that is damaged or does not match the image."""
+    try:
+        converted = ImageCms.profileToProfile(
+            image, io.BytesIO(profile), ImageCms.createProfile("sRGB"), outputMode="RGB"
+        )
+    except ImageCms.PyCMSError:
+        converted = None
+    return converted or image.convert("RGB")

@@ -1,0 +1,159 @@
+"""The one image reader: any file to upright pages, at their full depth."""
+
+import io
+import logging
+import threading
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image
+
+from ptl_cli.errors import InputError
+from ptl_cli.images import deep
+from ptl_cli.images.formats import enable_heif, import_extra
+from ptl_cli.images.picture import Picture, in_srgb
+
+MOST_PIXELS = 250_000_000  # in all the pages of a file
+PDF_DPI = 200
+
+_HEIF_BRANDS = (b"heic", b"heix", b"hevc", b"hevx", b"heim", b"heis", b"mif1", b"msf1")
+_TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_pdfium_lock = threading.Lock()  # the library is not thread-safe
+
+# Pillow's own limit is lower than ours, and the decoders' complaints become errors below.
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MOST_PIXELS)
+warnings.filterwarnings("ignore", module="PIL")
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
+cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+
+
+def read_pages(path: Path) -> list[Picture]:
+    """Every page or frame of a file. The content decides the format, not the name."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    if not data:
+        raise InputError(f"{path}: the file is empty")
+    try:
+        decode = (
+            _tiff_pages
+            if data[:4] in _TIFF_MAGIC
+            else _pdf_pages
+            if data[:4] == b"%PDF"
+            else _pages
+        )
+        return list(decode(data, path))
+    except InputError:
+        raise
+    except Image.UnidentifiedImageError:
+        raise InputError(f"{path}: not an image, or in a format that cannot be read") from None
+    except Image.DecompressionBombError:
+        raise _too_large(path) from None
+    except Exception as error:  # decoders raise nearly anything on a damaged file
+        raise InputError(f"{path}: the file is damaged or cut short ({error})") from error
+
+
+def _pages(data: bytes, path: Path) -> Iterator[Picture]:
+    if data[4:8] == b"ftyp" and data[8:12] in _HEIF_BRANDS and b"avif" not in data[:64]:
+        enable_heif(path)
+    with Image.open(io.BytesIO(data)) as file:
+        # The other frames of these are previews, gain maps or layers: parts of the first.
+        count = 1 if file.format in ("MPO", "PSD") else getattr(file, "n_frames", 1)
+        _check_size(count * file.width * file.height, path)
+        for number in range(count):
+            file.seek(number)
+            pixels = deep.deep_png(data) if count == 1 and deep.is_deep_png(data) else None
+            yield _picture(file, pixels)
+
+
+def _tiff_pages(data: bytes, path: Path) -> Iterator[Picture]:
+    import tifffile
+
+    with tifffile.TiffFile(io.BytesIO(data)) as file:
+        pages = [page.aspage() for page in file.pages]
+        # tifffile only logs a list of pages that breaks off, and its last link should be zero.
+        link = file.pages.next_page_offset or len(data)
+        if not pages or data[link : link + 4] != bytes(4):
+            raise OSError("pages are missing")
+        pages = [page for page in pages if page.index == 0 or not (page.is_reduced or page.is_mask)]
+        _check_size(sum(page.imagewidth * page.imagelength for page in pages), path)
+        for page in pages:
+            if page.samplesperpixel > 4 and page.photometric != tifffile.PHOTOMETRIC.SEPARATED:
+                raise InputError(
+                    f"{path}: has {page.samplesperpixel} bands; the limit is RGB and alpha"
+                )
+            if deep.is_deep_tiff(page):
+                dpi = page.get_resolution("inch") if page.resolutionunit > 1 else None
+                yield _upright(
+                    deep.deep_tiff(page), page.tags.valueof("Orientation", 1), page.iccprofile, dpi
+                )
+            else:
+                shallow = Image.open(io.BytesIO(data))
+                shallow.seek(page.index)
+                yield _picture(shallow)
+
+
+def _picture(page: Image.Image, pixels: np.ndarray | None = None) -> Picture:
+    """Pillow's current frame, with `pixels` in place of its own if given."""
+    profile, opaque = page.info.get("icc_profile") or None, page
+    if pixels is None:
+        page.load()  # which turns a TIFF upright, and clears its tag
+        if page.mode == "CMYK" and profile:
+            opaque, profile = in_srgb(page, profile), None
+        pixels = _pixels(opaque)
+    orientation = page.getexif().get(ExifTags.Base.Orientation, 1)
+    picture = _upright(pixels, orientation, profile, page.info.get("dpi"))
+    return replace(picture, duration=page.info.get("duration"))
+
+
+def _pixels(page: Image.Image) -> np.ndarray:
+    if page.mode.startswith(("I", "F")):
+        values = deep.narrowed(np.asarray(page))
+        if (key := page.info.get("transparency")) is not None:
+            return np.dstack([values, (values != key) * np.uint16(65535)])
+        return values
+    mode = "L" if page.mode in ("1", "L", "LA", "La") else "RGB"
+    mode += "A" if page.has_transparency_data else ""
+    return np.asarray(page if page.mode == mode else page.convert(mode))
+
+
+def _upright(
+    pixels: np.ndarray, orientation: int, profile: bytes | None, dpi: tuple[float, float] | None
+) -> Picture:
+    pixels = pixels.reshape(*pixels.shape[:2], -1)
+    dpi = (float(dpi[0]), float(dpi[1])) if dpi and min(dpi) > 1 else None
+    if orientation in (5, 6, 7, 8):
+        pixels, dpi = pixels.swapaxes(0, 1), dpi and (dpi[1], dpi[0])
+    if orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    if orientation in (3, 4, 7, 8):
+        pixels = pixels[::-1]
+    if profile and profile[16:20] != (b"GRAY" if pixels.shape[2] < 3 else b"RGB "):
+        profile = None  # it describes other channels than these
+    return Picture(np.ascontiguousarray(pixels), profile, dpi)
+
+
+def _pdf_pages(data: bytes, path: Path) -> Iterator[Picture]:
+    pdfium, scale = import_extra("pypdfium2", "PDF", path), PDF_DPI / 72
+    with _pdfium_lock, pdfium.PdfDocument(data) as document:
+        document.init_forms()  # or what was typed into a form would be missing
+        sizes = [document.get_page_size(number) for number in range(len(document))]
+        _check_size(sum(width * height for width, height in sizes) * scale**2, path)
+        for page in document:
+            yield Picture(
+                np.array(page.render(scale).to_pil().convert("RGB")), dpi=(PDF_DPI, PDF_DPI)
+            )
+
+
+def _check_size(pixels: float, path: Path) -> None:
+    if pixels > MOST_PIXELS:
+        raise _too_large(path)
+
+
+def _too_large(path: Path) -> InputError:
+    return InputError(f"{path}: over the limit of {MOST_PIXELS // 10**6} megapixels a file")

@@ -1,0 +1,120 @@
+"""The one image writer. It keeps all that the format can hold, and never writes EXIF data."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from ptl_cli.errors import InputError
+from ptl_cli.images.formats import Format, enable_heif, format_of
+from ptl_cli.images.picture import Picture, has_alpha, over_background, to_depth, to_unit
+from ptl_cli.outputs import write_file
+
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "JPEG": {"quality": 95},
+    "PNG": {"compress_level": 2},
+    "WEBP": {"quality": 95},
+    "AVIF": {"quality": 90},
+    "HEIF": {"quality": 90},
+    "GIF": {"disposal": 2},
+    "PDF": {"quality": 95, "creationDate": None, "modDate": None},
+}
+
+
+def write_pages(path: Path, pages: Sequence[Picture]) -> None:
+    write_file(path, encode_pages(path, pages))
+
+
+def encode_pages(path: Path, pages: Sequence[Picture]) -> bytes:
+    """The bytes of a file named `path`."""
+    kind = format_of(path)
+    if len(pages) > 1 and not _holds(kind, pages):
+        raise InputError(f"{path}: {kind.name} cannot hold these {len(pages)} pages; write a .tif")
+    if kind.name == "HEIF":
+        enable_heif(path)
+    pages = [_fitted(page, kind) for page in pages]
+    try:
+        if kind.name == "TIFF":
+            return _encode_tiff(pages)
+        if pages[0].pixels.dtype != np.uint8:
+            return _encode_deep(pages[0], kind)
+        return _encode_with_pillow(pages, kind)
+    except (OSError, ValueError, cv2.error) as error:
+        raise InputError(
+            f"{path}: cannot be written as {kind.name} ({error}); write a .tif"
+        ) from error
+
+
+def _holds(kind: Format, pages: Sequence[Picture]) -> bool:
+    if kind.name in ("TIFF", "PDF", "HEIF"):
+        return True
+    # The others hold animations: frames of one size.
+    return kind.pages and all(
+        page.pixels.shape[:2] == pages[0].pixels.shape[:2] and page.pixels.dtype == np.uint8
+        for page in pages
+    )
+
+
+def _fitted(page: Picture, kind: Format) -> Picture:
+    pixels = page.pixels
+    if kind.name == "TIFF":
+        return page
+    depth = np.uint16 if kind.deep and pixels.dtype != np.uint8 else np.uint8
+    if has_alpha(pixels) and not kind.alpha:
+        unit = to_unit(pixels)
+        pixels = over_background(unit[..., :-1], unit[..., -1:])
+    return replace(page, pixels=to_depth(pixels, depth))
+
+
+def _encode_with_pillow(pages: Sequence[Picture], kind: Format) -> bytes:
+    first, *others = (Image.fromarray(_squeezed(page.pixels)) for page in pages)
+    options = {**_OPTIONS.get(kind.name, {}), "icc_profile": pages[0].profile}
+    if pages[0].dpi:
+        options["dpi"] = pages[0].dpi
+    if others:
+        options |= {"save_all": True, "append_images": others, "loop": 0}
+        options["duration"] = [round(page.duration or 100) for page in pages]
+    buffer = io.BytesIO()
+    first.save(buffer, kind.name, **options)
+    return buffer.getvalue()
+
+
+def _encode_deep(page: Picture, kind: Format) -> bytes:
+    """16 bits a sample, which Pillow cannot write in colour."""
+    order = {1: [0], 2: [0, 0, 0, 1], 3: [2, 1, 0], 4: [2, 1, 0, 3]}[page.pixels.shape[2]]
+    # OpenCV writes grey with alpha as colour, where a grey profile is not allowed.
+    profiles = (
+        [np.frombuffer(page.profile, np.uint8)] if page.profile and order != [0, 0, 0, 1] else []
+    )
+    suffix = ".png" if kind.name == "PNG" else ".pnm"
+    tags = [cv2.IMAGE_METADATA_ICCP] * len(profiles)
+    return cv2.imencodeWithMetadata(suffix, page.pixels[..., order], tags, profiles)[1].tobytes()
+
+
+def _encode_tiff(pages: Sequence[Picture]) -> bytes:
+    import tifffile
+
+    buffer = io.BytesIO()
+    with tifffile.TiffWriter(buffer) as file:
+        for page in pages:
+            file.write(
+                _squeezed(page.pixels),
+                photometric="minisblack" if page.pixels.shape[2] < 3 else "rgb",
+                planarconfig="contig" if page.pixels.shape[2] > 1 else None,
+                extrasamples=["unassalpha"] if has_alpha(page.pixels) else None,
+                compression="zlib",
+                compressionargs={"level": 2},
+                iccprofile=page.profile,
+                resolution=page.dpi,
+                metadata=None,
+            )
+    return buffer.getvalue()
+
+
+def _squeezed(pixels: np.ndarray) -> np.ndarray:
+    return pixels[..., 0] if pixels.shape[2] == 1 else pixels

@@ -1,0 +1,68 @@
+"""What a network's PT layers do to some images."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ptl_cli.geometry.homography import Size
+from ptl_cli.geometry.theta import matrix_from_theta
+from ptl_cli.layers.perspective import PerspectiveLayer
+from ptl_cli.networks.network import Network
+
+
+@dataclass(frozen=True)
+class LayerViews:
+    at: str
+    inputs: np.ndarray  # (images, H, W, C)
+    views: np.ndarray  # (images, views, H, W, C)
+    mixed: np.ndarray  # (images, H, W, C)
+    theta: np.ndarray  # (views, 1 or C, 3, 3)
+    per_channel: bool
+
+    @property
+    def size(self) -> Size:
+        return Size.of(self.inputs[0])
+
+    @property
+    def matrices(self) -> np.ndarray:
+        """Input pixels to a view's pixels: (views, 3, 3), or (views, C, 3, 3) per channel."""
+        return matrix_from_theta(
+            self.theta if self.per_channel else self.theta[:, 0], self.size, self.size
+        )
+
+
+@torch.no_grad()
+def inspect_layers(network: Network, images: np.ndarray) -> list[LayerViews]:
+    """For prepared (n, H, W, C) images in 0..1."""
+    found = []
+    places = {layer: place for place, layer in network.perspective_layers().items()}
+
+    def record(layer: PerspectiveLayer, inputs: tuple[Tensor], mixed: Tensor) -> None:
+        views = layer.unmixed(inputs[0]).unflatten(1, (layer.views, -1))
+        source, each, output = (
+            tensor.movedim(-3, -1).numpy().copy() for tensor in (inputs[0], views, mixed)
+        )
+        found.append(
+            LayerViews(
+                places[layer],
+                source,
+                each,
+                output,
+                layer.matrices[0].double().numpy(),
+                layer.per_channel,
+            )
+        )
+
+    hooks = [layer.register_forward_hook(record) for layer in places]
+    backends = [layer.backend for layer in places]
+    try:
+        for layer in places:
+            layer.backend = "torch"  # a few images would not repay compiling another kernel
+        network.module.eval()(torch.from_numpy(images).permute(0, 3, 1, 2))
+    finally:
+        for layer, hook, backend in zip(places, hooks, backends, strict=True):
+            hook.remove()
+            layer.backend = backend
+    return found

@@ -1,0 +1,67 @@
+"""A classifier with all that it takes to use, store and rebuild it."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ptl_cli.errors import InputError
+from ptl_cli.layers.perspective import PerspectiveLayer
+from ptl_cli.networks.cnn import LAYER_PREFIX, build_cnn
+from ptl_cli.networks.preprocessing import Preprocessing
+from ptl_cli.networks.specs import LayerSpec, ModelSpec
+from ptl_cli.runs.folder import MODEL, Run
+
+
+@dataclass
+class Network:
+    classes: tuple[str, ...]
+    preprocessing: Preprocessing
+    model: ModelSpec
+    layers: tuple[LayerSpec, ...]
+
+    def __post_init__(self) -> None:
+        self.module: nn.Module = build_cnn(
+            self.model, self.layers, self.preprocessing.channels, len(self.classes)
+        )
+
+    @classmethod
+    def load(cls, run: Run) -> Self:
+        settings, weights = run.settings, run.arrays(MODEL)
+        try:
+            network = cls(
+                tuple(settings["classes"]),
+                Preprocessing(**settings["preprocessing"]),
+                ModelSpec(**settings["model"]),
+                tuple(LayerSpec(**layer) for layer in settings["layers"]),
+            )
+            network.module.load_state_dict(
+                {name: torch.tensor(array) for name, array in weights.items()}
+            )
+        except (KeyError, TypeError, RuntimeError):
+            raise InputError(
+                f"{run.path}: its settings are incomplete, or do not match its model"
+            ) from None
+        network.module.eval()
+        return network
+
+    def settings(self) -> dict[str, Any]:
+        return {"kind": "network", **asdict(self)}
+
+    def weights(self) -> dict[str, np.ndarray]:
+        return {name: tensor.numpy(force=True) for name, tensor in self.module.state_dict().items()}
+
+    def perspective_layers(self) -> dict[str, PerspectiveLayer]:
+        """By the place that each follows."""
+        modules = dict(self.module.named_modules())
+        found = {layer.at: modules[LAYER_PREFIX + layer.at] for layer in self.layers}
+        return {
+            place: layer for place, layer in found.items() if isinstance(layer, PerspectiveLayer)
+        }
+
+    def as_batch(self, images: np.ndarray) -> Tensor:
+        """Resized (n, H, W, C) images, in the training set's range, as the module takes them."""
+        scaled = np.divide(images, self.preprocessing.white, dtype=np.float32)
+        return torch.from_numpy(scaled).permute(0, 3, 1, 2)

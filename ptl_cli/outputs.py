@@ -1,0 +1,114 @@
+"""Free names and safe writes: nothing half-written, and nothing replaced by accident."""
+
+import itertools
+import os
+import secrets
+import shutil
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ptl_cli.errors import InputError
+
+
+def free_name(stem: str | Path, suffix: str = "") -> Path:
+    """`stem`, or else `stem-2`, `stem-3` and so on: the first that nothing has."""
+    numbers = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
+    names = (Path(f"{stem}{number}{suffix}") for number in numbers)
+    return next(name for name in names if not os.path.lexists(name))
+
+
+def check_file(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
+    """Refuse, before any work, a file that may not or cannot be written."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; give --output the name of a file")
+    if path.exists():
+        _refuse_input(path, inputs)
+        if not overwrite:
+            raise InputError(f"{path} already exists; choose another name, or add --overwrite")
+    _check_writable(path.parent)
+
+
+def check_folder(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
+    """Refuse, before any work, a folder that may not or cannot be written. An empty one is free."""
+    if path.exists():
+        _refuse_input(path, inputs)
+        if not path.is_dir():
+            raise InputError(f"{path} is a file; give --output the name of a folder")
+        if not overwrite and any(path.iterdir()):
+            raise InputError(f"{path} already exists; choose another name, or add --overwrite")
+    _check_writable(path)
+
+
+def check_replaceable(folder: Path, names: Iterable[Path], ours: Collection[Path]) -> None:
+    """Refuse to replace a file in `folder` unless an earlier run wrote it."""
+    for name in names:
+        if name not in ours and os.path.lexists(folder / name):
+            raise InputError(
+                f"{folder / name} was not written by ptl; move it, or choose another name"
+            )
+
+
+def write_file(path: Path, data: bytes) -> None:
+    with writing_file(path) as aside:
+        aside.write_bytes(data)
+
+
+@contextmanager
+def writing_file(path: Path) -> Iterator[Path]:
+    """Gives a name to write to, which becomes `path` if all goes well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    aside = _aside(path.parent)
+    try:
+        yield aside
+        aside.replace(path)
+    finally:
+        aside.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing_folder(path: Path, replaces: Iterable[Path] = ()) -> Iterator[Path]:
+    """Gives a folder to fill, whose files go to `path` if all goes well.
+
+    Of what is in `path` already, the files in `replaces` are removed and the others stay.
+    """
+    merges = path.is_dir()
+    aside = _aside(path if merges else path.parent)
+    aside.mkdir(parents=True)
+    try:
+        yield aside
+        if merges:
+            _merge(aside, path, replaces)
+        else:
+            aside.rename(path)
+    finally:
+        shutil.rmtree(aside, ignore_errors=True)
+
+
+def _merge(source: Path, target: Path, replaces: Iterable[Path]) -> None:
+    written = {file.relative_to(source) for file in source.rglob("*") if file.is_file()}
+    for name in written:
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        (source / name).replace(target / name)
+    for name in set(replaces) - written:
+        (target / name).unlink(missing_ok=True)
+        with suppress(OSError):  # stops at the first folder that is not empty
+            for parent in name.parents[:-1]:
+                (target / parent).rmdir()
+
+
+def _aside(folder: Path) -> Path:
+    return folder / f".ptl-{secrets.token_hex(6)}.partial"
+
+
+def _refuse_input(path: Path, inputs: Iterable[Path]) -> None:
+    if any(source.exists() and path.samefile(source) for source in inputs):
+        raise InputError(f"{path} is also an input, which is never replaced; choose another name")
+
+
+def _check_writable(folder: Path) -> None:
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not nearest.is_dir():
+        raise InputError(f"{nearest} is a file, so nothing can be written under it")
+    if not os.access(nearest, os.W_OK):
+        raise InputError(f"{nearest} is read-only; write somewhere else with --output")

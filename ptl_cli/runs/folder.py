@@ -1,0 +1,93 @@
+"""The run folder: a trained model with all that is needed to rebuild it."""
+
+import csv
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors import numpy as safetensors
+
+from ptl_cli import __version__
+from ptl_cli.errors import InputError
+from ptl_cli.outputs import check_folder, check_replaceable, writing_folder
+
+VERSION = 1
+HOME = Path("runs")  # where runs go unless they are named
+
+SETTINGS, MODEL, DATA = "run.json", "model.safetensors", "data.safetensors"
+METRICS, CURVES, VIEWS = "metrics.csv", "curves.png", "views.png"
+_FILES = [Path(name) for name in (SETTINGS, MODEL, DATA, METRICS, CURVES, VIEWS)]
+
+
+@dataclass(frozen=True)
+class Run:
+    path: Path
+    settings: dict[str, Any]
+
+    def arrays(self, name: str) -> dict[str, np.ndarray]:
+        try:
+            return safetensors.load((self.path / name).read_bytes())
+        except (OSError, SafetensorError):
+            raise InputError(f"{self.path / name} is missing or damaged") from None
+
+    def write_arrays(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
+        contiguous = {key: np.asarray(array, order="C") for key, array in arrays.items()}
+        (self.path / name).write_bytes(safetensors.save(contiguous))
+
+    def write_metrics(self, rows: Sequence[Mapping[str, Any]]) -> None:
+        with (self.path / METRICS).open("w", newline="", encoding="utf-8") as file:
+            table = csv.DictWriter(file, list(rows[0]))
+            table.writeheader()
+            table.writerows(rows)
+
+    def files(self) -> list[Path]:
+        return [self.path / name for name in _FILES]
+
+
+def open_run(path: Path) -> Run:
+    if not (path / SETTINGS).is_file():
+        cause = f"not a run: it has no {SETTINGS}" if path.exists() else "no such run"
+        raise InputError(f"{path}: {cause}")
+    try:
+        settings = json.loads((path / SETTINGS).read_bytes())
+        newer = settings["version"] > VERSION
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path / SETTINGS} is damaged, or is not ptl's") from None
+    if newer:
+        raise InputError(f"{path} was written by a newer ptl; upgrade to open it")
+    return Run(path, settings)
+
+
+def newest_run() -> Path:
+    """In this folder, or in its `runs`."""
+    found = [*Path().glob(SETTINGS), *Path().glob(f"*/{SETTINGS}"), *HOME.glob(f"*/{SETTINGS}")]
+    runs = [file for file in found if not file.parent.name.startswith(".") and _is_run(file.parent)]
+    if not runs:
+        raise InputError("no run here; make one with `ptl train`, or name one")
+    return max(runs, key=lambda file: file.stat().st_mtime_ns).parent
+
+
+def check_destination(path: Path, overwrite: bool) -> None:
+    check_folder(path, overwrite)
+    check_replaceable(path, _FILES, ours=_FILES if _is_run(path) else [])
+
+
+@contextmanager
+def writing_run(path: Path, settings: Mapping[str, Any]) -> Iterator[Run]:
+    """Gives a run to fill, which replaces any earlier one at `path` only once it is whole."""
+    with writing_folder(path, replaces=_FILES) as aside:
+        run = Run(aside, {"version": VERSION, "ptl": __version__, **settings})
+        yield run
+        (aside / SETTINGS).write_text(json.dumps(run.settings, indent=2) + "\n", encoding="utf-8")
+
+
+def _is_run(path: Path) -> bool:
+    try:
+        return "ptl" in open_run(path).settings
+    except (InputError, OSError):
+        return False

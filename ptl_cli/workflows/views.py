@@ -1,0 +1,72 @@
+"""`ptl views`: a picture of what a run's PT layers learned."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ptl_cli.datasets.sources import load_pages
+from ptl_cli.errors import InputError
+from ptl_cli.images.formats import format_of
+from ptl_cli.images.picture import Picture
+from ptl_cli.images.write import write_pages
+from ptl_cli.networks.inspection import LayerViews, inspect_layers
+from ptl_cli.networks.network import Network
+from ptl_cli.outputs import check_file, free_name
+from ptl_cli.reports.views import draw_views
+from ptl_cli.runs.folder import DATA, Run
+
+MOST_ROWS = 64
+
+
+@dataclass(frozen=True)
+class Views:
+    output: Path
+    layers: list[LayerViews]
+
+
+def show_views(
+    run: Run, sources: Sequence[str], places: Sequence[str], output: Path | None, overwrite: bool
+) -> Views:
+    """Draw the layers at `places`, or all, on `sources`, or on the examples that the run holds."""
+    output = output or free_name("views", ".png")
+    check_file(output, overwrite, map(Path, sources))
+    format_of(output)
+    network = Network.load(run)
+    available = list(network.perspective_layers())
+    if not available:
+        raise InputError(f"{run.path} has no PT layer to show; train with --layer pt")
+    if unknown := [place for place in places if place not in available]:
+        raise InputError(f"{run.path} has no layer at {unknown[0]}, only at {', '.join(available)}")
+
+    images, labels = _given_images(network, sources) if sources else stored_examples(run, network)
+    layers = [
+        layer for layer in inspect_layers(network, images) if layer.at in (places or available)
+    ]
+    write_pages(output, [draw_views(layers, labels)])
+    return Views(output, layers)
+
+
+def draw_stored_examples(run: Run, network: Network) -> Picture:
+    images, labels = stored_examples(run, network)
+    return draw_views(inspect_layers(network, images), labels)
+
+
+def stored_examples(run: Run, network: Network) -> tuple[np.ndarray, list[str]]:
+    arrays = run.arrays(DATA)
+    return arrays["examples"], [
+        f"class {network.classes[label]}" for label in arrays["example_labels"]
+    ]
+
+
+def _given_images(network: Network, sources: Sequence[str]) -> tuple[np.ndarray, list[str]]:
+    images, labels = [], []
+    for source in sources:
+        pages = load_pages(source)
+        for number, page in enumerate(pages, 1):
+            images.append(network.preprocessing.prepared(page))
+            labels.append(Path(source).name + (f", page {number}" if len(pages) > 1 else ""))
+        if len(images) > MOST_ROWS:
+            raise InputError(f"over the limit of {MOST_ROWS} images in one grid, at {source}")
+    return np.stack(images), labels

@@ -1,0 +1,72 @@
+"""The installed command, what it imports, and the direction of the package's own imports."""
+
+import ast
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from conftest import COMMAND
+from PIL import Image
+
+import ptl_cli
+
+PACKAGE = Path(ptl_cli.__file__).parent
+LEVELS = [
+    {"errors"},
+    {"outputs", "batch"},
+    {"images", "geometry"},
+    {"layers", "datasets", "runs"},
+    {"networks"},
+    {"reports"},
+    {"workflows"},
+    {"cli"},
+    {"__init__", "__main__"},
+]
+HEAVY = {"torch", "torchvision", "numba", "cv2", "sklearn", "matplotlib", "numpy"}
+
+
+def heavy_imports(*arguments):
+    environment = {**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
+    log = subprocess.run(
+        [COMMAND, *arguments], env=environment, capture_output=True, text=True
+    ).stderr
+    return {line.split("|")[-1].strip() for line in log.splitlines()} & HEAVY
+
+
+@pytest.mark.parametrize("command", [[], ["distort"], ["train"], ["views"]])
+def test_help_is_light_and_ends_with_examples(command):
+    text = subprocess.check_output([COMMAND, *command, "--help"], text=True)
+    assert text.splitlines()[-1].strip().startswith("ptl ")
+    assert heavy_imports(*command, "--help") == set()
+
+
+def test_one_image_needs_only_numpy_and_opencv():
+    Image.new("RGB", (8, 8)).save("a.png")
+    assert heavy_imports("distort", "a.png") == {"cv2", "numpy"}
+    assert Path("a-distorted.png").exists()
+
+
+def test_a_mistake_is_reported_without_waiting_for_torch():
+    assert heavy_imports("train", "missing.npz") == {"cv2", "numpy"}
+
+
+def test_version_and_exit_status_reach_the_shell():
+    assert (
+        subprocess.check_output([COMMAND, "--version"], text=True) == f"ptl {ptl_cli.__version__}\n"
+    )
+    process = subprocess.run(
+        [sys.executable, "-m", "ptl_cli", "twist"], capture_output=True, text=True
+    )
+    assert (process.returncode, process.stdout, process.stderr.count("\n")) == (2, "", 1)
+
+
+def test_imports_point_only_downwards():
+    level = {name: number for number, names in enumerate(LEVELS) for name in names}
+    for file in PACKAGE.rglob("*.py"):
+        own = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("ptl_cli."):
+                other = node.module.split(".")[1]
+                assert other == own or level[other] < level[own], f"{file} imports {node.module}"

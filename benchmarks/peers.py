@@ -13,7 +13,7 @@ class PeerLayer(nn.Module):
         self.warp, self.interpolation = warp, interpolation
         shape = (views, channels if per_channel else 1, 8)
         self.theta = nn.Parameter(torch.eye(3).flatten()[:8] + 0.05 * torch.randn(shape))
-        self.mix = nn.Conv2d(views * channels, channels, 1)
+        self.mix = nn.Conv2d(views * channels, channels, 1, bias=False)
 
     def forward(self, images):
         matrices = functional.pad(self.theta, (0, 1), value=1).unflatten(-1, (3, 3))

@@ -30,7 +30,7 @@ def ours(data, examples, recipe, views, dtype):
     layer = LayerSpec("pt", "input", views, False, "bilinear", recipe.offset_scale)
     network = Network(data.classes, data.preprocessing, recipe.model, (layer,))
     settings = replace(recipe.training, epochs=EPOCHS, unaugmented_share=0)
-    with mock.patch.object(training, "fastest_dtype", lambda: dtype):
+    with mock.patch.object(training, "fastest_dtype", return_value=dtype):
         history = training.fit(network, examples, None, settings, seed=0)
     return len(examples.labels) / min(epoch.seconds for epoch in history)
 

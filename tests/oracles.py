@@ -4,7 +4,7 @@ import torch
 from torch.nn import functional
 
 
-def oracle_sample(images, matrices, sampling, weight=None, bias=None):
+def oracle_sample(images, matrices, sampling, weight=None):
     owners, views, groups = matrices.shape[:3]
     planes = []
     for view in range(views):
@@ -15,7 +15,7 @@ def oracle_sample(images, matrices, sampling, weight=None, bias=None):
                 torch.cat([_warp(*pair, sampling) for pair in zip(batches, own, strict=True)])
             )
     stacked = torch.cat(planes, dim=1)
-    return stacked if weight is None else functional.conv2d(stacked, weight.double(), bias.double())
+    return stacked if weight is None else functional.conv2d(stacked, weight.double())
 
 
 def _warp(images, matrix, sampling):

@@ -65,7 +65,7 @@ def test_a_new_layer_is_close_to_the_identity_even_on_noise(channels, views):
 
 def test_new_views_differ_and_all_get_a_gradient():
     layer = PerspectiveLayer(3, 8)
-    assert torch.pdist(layer.theta).min() > 0.03
+    assert torch.pdist(layer.theta).min() > 0.02
     layer(torch.randn(4, 3, 16, 16)).square().sum().backward()
     assert (layer.offset.grad.abs().sum(1) > 0).all()
 
@@ -101,6 +101,13 @@ def test_the_kernel_is_the_default_and_the_torch_backend_agrees(dtype, kernel_ca
     layer.backend = "torch"
     assert_close(fused, output_and_gradients(layer, images), atol=1e-3, rtol=1e-4)
     assert kernel_calls == ["forward", "backward"]
+
+
+def test_the_mix_is_an_ordinary_convolution_of_the_views():
+    layer, images = used_layer(), torch.randn(2, 3, 9, 8)
+    for mix in (layer.mix, nn.Conv2d(12, 3, 1)):
+        layer.mix = mix
+        assert_close(layer(images), layer.mix(layer.unmixed(images)))
 
 
 def test_copies_behave_alike():

@@ -27,7 +27,7 @@ def problem(
     sizes = count if per_image else 1, views, channels if per_channel else 1, 3, 3
     tensors = [torch.randn(shape), torch.eye(3) + spread * torch.randn(sizes)]
     if mix:
-        tensors += [torch.randn(channels, views * channels, 1, 1), torch.randn(channels)]
+        tensors.append(torch.randn(channels, views * channels, 1, 1))
     return [tensor.to(dtype).requires_grad_() for tensor in tensors]
 
 

@@ -10,7 +10,7 @@ from ptl_cli.errors import InputError
 from ptl_cli.layers.sampler import at_least_float32, sample
 from ptl_cli.layers.sampling import Backend, Interpolation, Padding, Sampling
 
-_VIEW_SPREAD = 0.05  # of each entry of a new view, around the identity
+_VIEW_SPREAD = 0.025  # of each entry of a new view, around the identity
 _MIX_LEAK = 0.02  # the share of a new layer's output that comes from views after the first
 
 
@@ -66,7 +66,8 @@ class PerspectiveLayer(nn.Module):
             torch.empty((views, in_channels, 8) if per_channel else (views, 8))
         )
         self.register_buffer("offset_scale", torch.tensor(float(offset_scale)))
-        self.mix = nn.Conv2d(views * in_channels, in_channels, 1) if mix else None
+        # No bias: the first steps of SGD throw one far off, which costs the next layer accuracy.
+        self.mix = nn.Conv2d(views * in_channels, in_channels, 1, bias=False) if mix else None
         self.reset_parameters()
 
     @torch.no_grad()
@@ -75,10 +76,9 @@ class PerspectiveLayer(nn.Module):
         scatter = torch.randn_like(self.offset[:, :1] if self.per_channel else self.offset)
         self.offset.copy_(scatter.clamp(-2, 2) * _VIEW_SPREAD / self.offset_scale)
         self.offset[0] = 0
-        if self.mix is not None and self.mix.bias is not None:
+        if self.mix is not None:
             self.mix.weight.normal_(std=_MIX_LEAK / math.sqrt(self.mix.in_channels))
             nn.init.eye_(self.mix.weight[:, : self.in_channels, 0, 0])
-            self.mix.bias.zero_()
 
     @property
     def matrices(self) -> Tensor:
@@ -112,9 +112,8 @@ class PerspectiveLayer(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         if (mix := self.mix) is None:
             return self.unmixed(images)
-        return sample(
-            images, self.matrices, self._sampling(images), mix.weight, mix.bias, self.backend
-        )
+        mixed = sample(images, self.matrices, self._sampling(images), mix.weight, self.backend)
+        return mixed if mix.bias is None else mixed + mix.bias[:, None, None]
 
     def unmixed(self, images: Tensor) -> Tensor:
         """The views themselves: (N, views * C, H, W), view by view."""

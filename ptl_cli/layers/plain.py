@@ -10,7 +10,7 @@ _TORCH_ALPHA = -0.75
 
 
 def sample_plain(
-    images: Tensor, matrices: Tensor, sampling: Sampling, weight: Tensor | None, bias: Tensor | None
+    images: Tensor, matrices: Tensor, sampling: Sampling, weight: Tensor | None
 ) -> Tensor:
     """See `sampler.sample`."""
     count, channels, height, width = images.shape
@@ -24,7 +24,7 @@ def sample_plain(
     warped = warped * seen.transpose(1, 2).reshape(owners * groups, 1, views, -1)
     warped = warped.reshape(owners, groups, -1, channels // groups, views, grid.shape[2])
     stacked = warped.permute(0, 2, 4, 1, 3, 5).reshape(count, views * channels, *sampling.size)
-    return stacked if weight is None else functional.conv2d(stacked, weight, bias)
+    return stacked if weight is None else functional.conv2d(stacked, weight)
 
 
 def source_positions(matrices: Tensor, size: tuple[int, int]) -> tuple[Tensor, Tensor]:

@@ -16,7 +16,6 @@ def sample(
     matrices: Tensor,
     sampling: Sampling,
     weight: Tensor | None = None,
-    bias: Tensor | None = None,
     backend: Backend = "auto",
 ) -> Tensor:
     """Resample `images` through each view, and mix the views if given a `weight`.
@@ -24,18 +23,18 @@ def sample(
     Args:
         images: (N, C, H, W).
         matrices: (1 or N, views, 1 or C, 3, 3), output to input, in -1..1.
-        weight, bias: the mix, (C, views * C, 1, 1) and (C,).
+        weight: the mix, (C, views * C, 1, 1).
 
     Returns:
         (N, C, *size) with a mix, else (N, views * C, *size), view by view, in the images' dtype.
     """
     source = at_least_float32(images)
     if weight is not None and weight.dtype != source.dtype:
-        weight, bias = weight.to(source.dtype), None if bias is None else bias.to(source.dtype)
+        weight = weight.to(source.dtype)
     if backend == "auto" and _can_fuse(source):
-        output = FusedSample.apply(sampling, source, matrices, weight, bias)
+        output = FusedSample.apply(sampling, source, matrices, weight)
     else:
-        output = sample_plain(source, matrices, sampling, weight, bias)
+        output = sample_plain(source, matrices, sampling, weight)
     return output if source is images else output.to(images.dtype)
 
 

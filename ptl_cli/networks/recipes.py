@@ -42,8 +42,8 @@ def make_recipe(name: str, train_images: int) -> Recipe:
         lr=4e-3,
         weight_decay=0.05,
         label_smoothing=0.1,
-        augment=0.15,
-        unaugmented_share=0.1,
+        augment=0.18,
+        unaugmented_share=0.2,
     )
     return Recipe(
         ModelSpec("cnn", (32, 32, 64, 64, 96, 96), dropout=0.0), training, offset_scale=0.0625

@@ -11,10 +11,8 @@ import numpy as np
 from ptl_cli.layers.fused.compiling import helper
 from ptl_cli.layers.fused.interpolation import interpolate, interpolate_and_pull, spread
 from ptl_cli.layers.fused.mixing import (
-    add_bias_gradient,
     add_mix_gradient,
     apply_mix,
-    fill_with_bias,
 )
 from ptl_cli.layers.fused.packing import clear, pack, pack_rows_under_taps, unpack
 from ptl_cli.layers.fused.plan import TILE, Job
@@ -39,7 +37,6 @@ def _forward(
     images: np.ndarray,
     matrices: np.ndarray,
     mix: np.ndarray,
-    bias: np.ndarray,
     first_scratch: Scratch,
     stride: int,
     job: Job,
@@ -56,15 +53,13 @@ def _forward(
             part = output[:, :, first : first + tile]
             count = _whole_squares(part.shape[2], lanes)
             place_tile(scratch.points, first, job, lanes)
-            if len(mix):
-                fill_with_bias(scratch.mixed, bias, count, lanes)
             for view in range(len(views)):
                 for plane in range(len(scratch.source)):
                     if plane < views.shape[1]:
                         _aim(scratch, views[view, plane], images, block, job, order, lanes)
                     interpolate(scratch, plane, count, order, lanes)
                 if len(mix):
-                    apply_mix(scratch.mixed, mix[view], scratch.warped, count, True, job, lanes)
+                    apply_mix(scratch.mixed, mix[view], scratch.warped, count, view > 0, job, lanes)
                 else:
                     one_view = part[:, view * channels : (view + 1) * channels]
                     unpack(one_view, scratch.warped, block, job, lanes)
@@ -92,7 +87,6 @@ def _backward(
     scratch.pull.fill(0)
     scratch.to_matrices.fill(0)
     scratch.to_mix.fill(0)
-    scratch.to_bias.fill(0)
     for block in range(*_blocks(stripes, job)):
         owner = block if len(matrices) > 1 else 0
         views = matrices[owner]
@@ -112,7 +106,6 @@ def _backward(
             )
             if len(transposed_mix):
                 pack(scratch.mixed, 0, part, block, job, lanes)
-                add_bias_gradient(scratch.to_bias, scratch.mixed, count, lanes)
             for view in range(len(views)):
                 if len(transposed_mix):
                     mix = transposed_mix[view]

@@ -18,16 +18,13 @@ from ptl_cli.layers.sampling import Sampling
 _compiled: dict[tuple[Any, ...], Callable[..., None]] = {}
 
 
-def forward(
-    images: Tensor, matrices: Tensor, weight: Tensor | None, bias: Tensor | None, sampling: Sampling
-) -> Tensor:
+def forward(images: Tensor, matrices: Tensor, weight: Tensor | None, sampling: Sampling) -> Tensor:
     source = _flat(images)
     plan = _plan(images, source, matrices, weight, sampling)
     output = new_output(images, matrices, weight, sampling.size)
     mix = plan.mix_blocks(_by_view(weight, plan))
-    offsets = plan.bias_block(None if bias is None else bias.numpy(force=True))
     scratch = team_scratch(plan, wants_images=False)
-    _run(kernels.forward, plan, scratch, (_flat(output), source), _float64(matrices), mix, offsets)
+    _run(kernels.forward, plan, scratch, (_flat(output), source), _float64(matrices), mix)
     return output
 
 
@@ -39,7 +36,7 @@ def backward(
     sampling: Sampling,
     wants_images: bool,
 ) -> list[Tensor]:
-    """The gradients to the images (empty unless wanted), the matrices, the weight and the bias."""
+    """The gradients to the images (empty unless wanted), the matrices and the weight."""
     source = _flat(images)
     plan = _plan(images, source, matrices, weight, sampling)
     copies = plan.job.stripes if wants_images else 0
@@ -56,7 +53,7 @@ def backward(
     _run(kernels.backward, plan, scratch, tensors, _float64(matrices), mix)
 
     # The shares' sums are added in a fixed order, so results repeat exactly.
-    to_matrices, to_mix, to_bias = map(np.add.reduce, scratch.by_share[-3:])
+    to_matrices, to_mix = scratch.by_share.to_matrices.sum(0), scratch.by_share.to_mix.sum(0)
     to_weight = plan.mix_by_view(to_mix).swapaxes(0, 1).reshape(plan.channels, -1, 1, 1)
     if copies > 1:
         by_stripe = to_images.unflatten(0, (copies, -1))
@@ -67,7 +64,6 @@ def backward(
         to_images if wants_images else images.new_empty(0),
         torch.from_numpy(to_matrices).to(matrices.dtype),
         torch.from_numpy(np.ascontiguousarray(to_weight)),
-        torch.from_numpy(plan.sum_by_channel(to_bias)),
     ]
 
 

@@ -68,22 +68,3 @@ def add_mix_gradient(
                 for at in range(0, count * width, width):
                     square = add_outer(square, load(incoming, at, lanes), warped[plane], at, (0,))
                 store_square(to_mix[output], plane * width * width, square)
-
-
-@helper
-def fill_with_bias(mixed: np.ndarray, bias: np.ndarray, count: int, lanes: Constant) -> None:
-    for plane in range(len(mixed)):
-        value = load(bias[plane], 0, lanes)
-        for t in range(count):
-            store(mixed[plane], t * len(lanes), value)
-
-
-@helper
-def add_bias_gradient(
-    to_bias: np.ndarray, to_mixed: np.ndarray, count: int, lanes: Constant
-) -> None:
-    for plane in range(len(to_mixed)):
-        value = zeros(to_mixed, lanes)
-        for t in range(count):
-            value += load(to_mixed[plane], t * len(lanes), lanes)
-        store(to_bias[plane], 0, load(to_bias[plane], 0, lanes) + value)

@@ -20,24 +20,23 @@ class FusedSample(torch.autograd.Function):
         images: Tensor,
         matrices: Tensor,
         weight: Tensor | None,
-        bias: Tensor | None,
     ) -> Tensor:
-        ctx.save_for_backward(images, matrices, weight, bias)
+        ctx.save_for_backward(images, matrices, weight)
         ctx.sampling = sampling
         if torch.compiler.is_compiling():
-            return torch.ops.ptl.sample(images, matrices, weight, bias, *sampling)
-        return launch.forward(images, matrices, weight, bias, sampling)
+            return torch.ops.ptl.sample(images, matrices, weight, *sampling)
+        return launch.forward(images, matrices, weight, sampling)
 
     @staticmethod
     def backward(ctx: Any, to_output: Tensor) -> tuple[Tensor | None, ...]:
-        images, matrices, weight, _ = inputs = ctx.saved_tensors
+        images, matrices, weight = inputs = ctx.saved_tensors
         wanted = ctx.needs_input_grad[1:]
         if torch.is_grad_enabled():  # the gradients will be differentiated in their turn
             # Through aliases: a mere graph walk would also count paths from one input to another.
             aliases: list[Any] = [
                 None if tensor is None else tensor.view_as(tensor) for tensor in inputs
             ]
-            output = sample_plain(aliases[0], aliases[1], ctx.sampling, *aliases[2:])
+            output = sample_plain(aliases[0], aliases[1], ctx.sampling, aliases[2])
             sources = [alias for alias, wants in zip(aliases, wanted, strict=True) if wants]
             found = iter(torch.autograd.grad(output, sources, to_output, create_graph=True))
             return None, *(next(found) if wants else None for wants in wanted)
@@ -59,15 +58,12 @@ def _sample(
     images: Tensor,
     matrices: Tensor,
     weight: Tensor | None,
-    bias: Tensor | None,
     size: list[int],
     interpolation: str,
     alpha: float,
     padding: str,
 ) -> Tensor:
-    return launch.forward(
-        images, matrices, weight, bias, _sampling(size, interpolation, alpha, padding)
-    )
+    return launch.forward(images, matrices, weight, _sampling(size, interpolation, alpha, padding))
 
 
 @torch.library.custom_op("ptl::sample_backward", mutates_args=(), device_types="cpu")
@@ -87,8 +83,10 @@ def _sample_backward(
 
 
 @_sample.register_fake
-def _sample_shape(images: Tensor, matrices: Tensor, weight: Tensor | None, *rest: Any) -> Tensor:
-    return launch.new_output(images, matrices, weight, size=rest[1])
+def _sample_shape(
+    images: Tensor, matrices: Tensor, weight: Tensor | None, size: Any, *_: Any
+) -> Tensor:
+    return launch.new_output(images, matrices, weight, size)
 
 
 @_sample_backward.register_fake
@@ -100,7 +98,6 @@ def _gradient_shapes(
         launch.new_like(images, images.shape) if wants_images else images.new_empty(0),
         matrices.new_empty(matrices.shape),
         images.new_empty((channels, 0 if weight is None else weight.shape[1], 1, 1)),
-        images.new_empty(channels),
     ]
 
 

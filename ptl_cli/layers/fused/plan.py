@@ -75,17 +75,6 @@ class Plan:
         by_view = blocks.reshape(views, self.planes, side, width).swapaxes(2, 3)
         return by_view.reshape(views, side, side)[:, : self.channels, : self.channels]
 
-    def bias_block(self, bias: np.ndarray | None) -> np.ndarray:
-        """One pixel of a block, with each channel's bias in its place."""
-        block = np.zeros((self.planes, len(self.lanes)), self.dtype)
-        if bias is not None:
-            (block.T if self.job.images_in_lanes else block.reshape(-1)[: self.channels])[:] = bias
-        return block
-
-    def sum_by_channel(self, block: np.ndarray) -> np.ndarray:
-        """The transpose of `bias_block`."""
-        return block.sum(1) if self.job.images_in_lanes else block.reshape(-1)[: self.channels]
-
 
 @lru_cache(maxsize=256)
 def make_plan(

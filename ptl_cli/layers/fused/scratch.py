@@ -31,7 +31,6 @@ class Scratch(NamedTuple):
     weights: np.ndarray  # table of the same taps' weights, then of the weights' slopes
     to_matrices: np.ndarray  # this share's part of each sum
     to_mix: np.ndarray
-    to_bias: np.ndarray
 
 
 class TeamScratch(NamedTuple):
@@ -108,7 +107,6 @@ def _parts(plan: Plan, wants_images: bool) -> list[tuple[tuple[int, ...], np.dty
         ((2 * taps * tile,), plan.dtype),
         (plan.matrices, np.dtype(np.float64)),
         (plan.mix, plan.dtype),
-        ((plan.planes, len(plan.lanes)), plan.dtype),
     ]
 
 

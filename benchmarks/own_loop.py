@@ -4,6 +4,7 @@ python benchmarks/own_loop.py [--data mnist] [--images 20000] [--epochs 4] [--se
 """
 
 import argparse
+import itertools
 import statistics
 
 import torch
@@ -22,18 +23,21 @@ OPTIMIZERS = {
 CORNERS = torch.tensor([[-1.0, -1, 1], [1, -1, 1], [1, 1, 1], [-1, 1, 1]])
 
 
-def classifier():
-    def block(before, after):
-        return (
-            nn.Conv2d(before, after, 3, padding=1),
-            nn.BatchNorm2d(after),
-            nn.ReLU(),
-            nn.MaxPool2d(2),
-        )
+def block(before, after, stride=1):
+    return nn.Conv2d(before, after, 3, stride, padding=1), nn.BatchNorm2d(after), nn.ReLU()
 
-    return nn.Sequential(
-        *block(1, 16), *block(16, 32), *block(32, 64), nn.Flatten(), nn.Linear(576, 10)
+
+def pooled_head():
+    blocks = *block(1, 16, 2), *block(16, 32), *block(32, 48, 2), *block(48, 48)
+    return nn.Sequential(*blocks, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(48, 10))
+
+
+def dense_head():
+    """At the edge of stability under SGD at 0.1, with or without a layer."""
+    stages = (
+        nn.Sequential(*block(*widths), nn.MaxPool2d(2)) for widths in ((1, 16), (16, 32), (32, 64))
     )
+    return nn.Sequential(*stages, nn.Flatten(), nn.Linear(576, 10))
 
 
 def corners(layer):
@@ -41,7 +45,7 @@ def corners(layer):
     return mapped[..., :2] / mapped[..., 2:]
 
 
-def trial(data, optimizer_name, with_layer, seed, epochs):
+def trial(data, classifier, optimizer_name, with_layer, seed, epochs):
     """Accuracy; the farthest move of a view's corner; and the views' spread, before and after."""
     torch.manual_seed(seed)
     model, layer = classifier(), PerspectiveLayer(1)
@@ -86,15 +90,15 @@ def main():
     )
 
     print(
-        "| optimiser | no layer | with the layer | farthest corner move | distance between views |"
+        "| network, optimiser | no layer | with the layer | farthest corner move | distance between views |"
     )
     print("|---|---|---|---|---|")
-    for name in OPTIMIZERS:
+    for classifier, name in itertools.product((pooled_head, dense_head), OPTIMIZERS):
         without, within = (
             list(
                 zip(
                     *(
-                        trial(data, name, layer, seed, options.epochs)
+                        trial(data, classifier, name, layer, seed, options.epochs)
                         for seed in range(options.seeds)
                     ),
                     strict=True,
@@ -104,7 +108,7 @@ def main():
         )
         plain, accuracy, before, after = map(statistics.mean, (without[0], within[0], *within[2:]))
         cells = f"{plain:.2%} | {accuracy:.2%} | {max(within[1]):.0%} | {before:.2f} to {after:.2f}"
-        print(f"| {name} | {cells} |", flush=True)
+        print(f"| {classifier.__name__}, {name} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

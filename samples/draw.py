@@ -1,0 +1,58 @@
+"""Draws the sample images: python samples/draw.py"""
+
+from pathlib import Path
+
+from PIL import Image, ImageDraw, ImageFont
+
+HERE = Path(__file__).parent
+INK, BLUE = "#20242c", "#2457a6"
+PARAGRAPH = """\
+A flat thing, seen from two places, gives two pictures
+that differ by a homography: a 3 x 3 matrix with eight
+free numbers. Straight lines stay straight, but lengths,
+angles and parallels do not survive.
+
+Four pairs of points fix the matrix. So do the edges of
+a page, or the rows and columns of a table."""
+TABLE = [
+    ("motion", "numbers", "keeps"),
+    ("translation", "2", "direction"),
+    ("similarity", "4", "angles"),
+    ("affine", "6", "parallels"),
+    ("homography", "8", "straight lines"),
+]
+
+
+def font(size):
+    return ImageFont.load_default(size)
+
+
+def page():
+    """A sheet in A4's proportions."""
+    sheet = Image.new("RGB", (594, 840), "#fdfcf8")
+    pen = ImageDraw.Draw(sheet)
+    pen.text((56, 56), "Seen from the side", BLUE, font(40))
+    pen.line((56, 116, 538, 116), BLUE, 3)
+    pen.multiline_text((56, 140), PARAGRAPH, INK, font(19), spacing=9)
+    for row, words in enumerate(TABLE):
+        for column, word in enumerate(words):
+            left, top = 56 + 160 * column, 372 + 38 * row
+            pen.rectangle((left, top, left + 160, top + 38), None if row else "#dfe8f6", INK)
+            pen.text((left + 12, top + 19), word, INK, font(18), anchor="lm")
+    pen.rectangle((90, 620, 240, 770), "#f4c542", INK, 2)
+    pen.ellipse((110, 640, 220, 750), BLUE)
+    pen.polygon([(360, 650), (510, 615), (490, 780), (375, 745)], "#e2673f", INK, 2)
+    pen.text((300, 695), "to", INK, font(22), anchor="mm")
+    return sheet
+
+
+def digit():
+    """White on black, like the digits that `ptl train` learns."""
+    canvas = Image.new("L", (112, 112))
+    ImageDraw.Draw(canvas).text((56, 56), "3", 255, font(104), anchor="mm", stroke_width=2)
+    return canvas
+
+
+if __name__ == "__main__":
+    page().save(HERE / "page.png", optimize=True)
+    digit().save(HERE / "digit.png", optimize=True)

@@ -75,9 +75,13 @@ def main():
     data = load_training_data(options.data, distortion=None, side=None, seed=0)
     examples = Examples(*(array[: options.images] for array in data.splits["train"]))
     print("| recipe, views | usual script | ptl | ptl, held to float32 |\n|---|---|---|---|")
-    for name, views in CASES:
-        recipe = make_recipe(name, len(examples.labels))
-        base = usual(data, examples, recipe, views)
+    recipes = [make_recipe(name, len(examples.labels)) for name, _ in CASES]
+    # The usual scripts go first, since our loop changes how the process allocates memory.
+    bases = [
+        usual(data, examples, recipe, views)
+        for recipe, (_, views) in zip(recipes, CASES, strict=True)
+    ]
+    for (name, views), recipe, base in zip(CASES, recipes, bases, strict=True):
         speeds = [
             ours(data, examples, recipe, views, dtype)
             for dtype in (training.fastest_dtype(), torch.float32)

@@ -32,8 +32,9 @@ def build_cnn(
         modules[f"conv{number}"] = nn.Sequential(
             nn.Conv2d(channels, filters, 3, bias=False),  # batch norm would cancel a bias
             nn.BatchNorm2d(filters),
-            nn.ReLU(inplace=True),
+            # ReLU commutes with both, and has a quarter of the work after the pool.
             nn.MaxPool2d(2) if number == 2 else Dropout(model.dropout),
+            nn.ReLU(inplace=True),
         )
         channels = filters
         add_layers(f"conv{number}", channels)

@@ -19,6 +19,7 @@ from ptl_cli.geometry.poses import draw_poses, pose_matrices
 from ptl_cli.geometry.theta import theta_from_matrix
 from ptl_cli.layers.sampler import sample
 from ptl_cli.layers.sampling import Sampling
+from ptl_cli.networks.hardware import fastest_dtype, keep_freed_memory
 from ptl_cli.networks.network import Network
 from ptl_cli.networks.optimizers import make_optimizers, rate_factor
 from ptl_cli.networks.recipes import Training
@@ -47,9 +48,10 @@ def fit(
     seed: int,
     on_progress: OnProgress = ignore_progress,
 ) -> list[Epoch]:
-    rng = np.random.default_rng(seed)
+    keep_freed_memory()
+    rng, dtype = np.random.default_rng(seed), fastest_dtype()
     steps = training.epochs * math.ceil(len(train.labels) / training.batch_size)
-    optimizers = make_optimizers(network.module, training, fastest_dtype())
+    optimizers = make_optimizers(network.module, training, dtype)
     groups = [(group, group["lr"]) for optimizer in optimizers for group in optimizer.param_groups]
     history: list[Epoch] = []
     step = 0
@@ -59,7 +61,7 @@ def fit(
         for images, labels, poses in _batches(network, train, training, rng):
             if poses is not None and step < steps * (1 - training.unaugmented_share):
                 images = sample(images, poses, Sampling((images.shape[2], images.shape[3])))
-            scores = _scores(network, images, fastest_dtype())
+            scores = _scores(network, images, dtype)
             network.module.zero_grad()
             cross_entropy(scores, labels, label_smoothing=training.label_smoothing).backward()
             for group, rate in groups:
@@ -96,12 +98,6 @@ def seeded(seed: int) -> Iterator[None]:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         yield
-
-
-def fastest_dtype() -> torch.dtype:
-    """bfloat16 only where the CPU has instructions for it: emulated, it is slower than float32."""
-    native = torch.cpu._is_avx512_bf16_supported() and torch.backends.mkldnn.is_available()
-    return torch.bfloat16 if native else torch.float32
 
 
 def _scores(network: Network, images: Tensor, dtype: torch.dtype) -> Tensor:

@@ -52,8 +52,9 @@ def train(
     recipe = _recipe(options, data)
 
     # Only now, so that a mistake in the command is reported without waiting for torch.
+    from ptl_cli.networks.hardware import fastest_dtype
     from ptl_cli.networks.network import Network
-    from ptl_cli.networks.training import evaluate, fastest_dtype, fit, seeded
+    from ptl_cli.networks.training import evaluate, fit, seeded
 
     _log.info(_plan(options, data))
     layers = tuple(

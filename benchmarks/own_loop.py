@@ -89,9 +89,7 @@ def main():
         (images[:held], labels[:held]),
     )
 
-    print(
-        "| network, optimiser | no layer | with the layer | farthest corner move | distance between views |"
-    )
+    print("| network, optimiser | no layer | with the layer | farthest corner | views apart |")
     print("|---|---|---|---|---|")
     for classifier, name in itertools.product((pooled_head, dense_head), OPTIMIZERS):
         without, within = (

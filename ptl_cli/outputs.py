@@ -22,7 +22,7 @@ def check_file(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None
     """Refuse, before any work, a file that may not or cannot be written."""
     if path.is_dir():
         raise InputError(f"{path} is a folder; give --output the name of a file")
-    if path.exists():
+    if os.path.lexists(path):
         _refuse_input(path, inputs)
         if not overwrite:
             raise InputError(f"{path} already exists; choose another name, or add --overwrite")
@@ -102,7 +102,7 @@ def _aside(folder: Path) -> Path:
 
 
 def _refuse_input(path: Path, inputs: Iterable[Path]) -> None:
-    if any(source.exists() and path.samefile(source) for source in inputs):
+    if any(source.exists() and path.exists() and path.samefile(source) for source in inputs):
         raise InputError(f"{path} is also an input, which is never replaced; choose another name")
 
 

@@ -129,6 +129,13 @@ def test_deep_values_are_scaled_and_never_clipped(dtype, white):
     np.testing.assert_allclose(np.asarray(Image.open("out.jpg")), ramp * 255, atol=3)
 
 
+def test_16_bit_ppm(rng):
+    pixels = rng.integers(0, 65536, (4, 5, 3), np.uint16)
+    cv2.imwrite("in.ppm", pixels[..., ::-1])
+    write_pages(Path("out.ppm"), [read("in.ppm")])
+    assert np.array_equal(read("out.ppm").pixels, pixels)
+
+
 def test_8_bit_values_in_a_16_bit_file_are_scaled_by_depth():
     cv2.imwrite("in.png", np.full((2, 2), 255, np.uint16))
     np.testing.assert_allclose(read("in.png").shown(), 255 / 65535)

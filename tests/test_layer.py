@@ -105,9 +105,27 @@ def test_the_kernel_is_the_default_and_the_torch_backend_agrees(dtype, kernel_ca
 
 def test_the_mix_is_an_ordinary_convolution_of_the_views():
     layer, images = used_layer(), torch.randn(2, 3, 9, 8)
-    for mix in (layer.mix, nn.Conv2d(12, 3, 1)):
+    for mix in (layer.mix, nn.Conv2d(12, 3, 1), nn.Conv2d(12, 1, 1, bias=False)):
         layer.mix = mix
         assert_close(layer(images), layer.mix(layer.unmixed(images)))
+
+
+def test_a_mix_that_works_by_hooks_trains():
+    layer = used_layer()
+    nn.utils.spectral_norm(layer.mix)
+    for _ in range(2):
+        layer(torch.randn(2, 3, 9, 8)).sum().backward()
+    assert layer.mix.weight_orig.grad.abs().sum() > 0
+
+
+def test_a_vectorised_jacobian():
+    layer, images = used_layer().double(), torch.randn(1, 3, 3, 4, dtype=torch.float64)
+    assert_close(
+        *(
+            torch.autograd.functional.jacobian(layer, images, vectorize=flag)
+            for flag in (True, False)
+        )
+    )
 
 
 def test_copies_behave_alike():

@@ -62,6 +62,15 @@ def test_learns_digits_through_the_kernel_and_the_moved_run_scores_the_same(ptl,
     )
 
 
+def test_a_short_run_on_8_bit_values_in_16_bits_still_scores(ptl):
+    splits = load_named("digits").splits
+    arrays = {f"{name}_images": split.images.astype(np.uint16) for name, split in splits.items()}
+    np.savez(
+        "deep.npz", **arrays, **{f"{name}_labels": split.labels for name, split in splits.items()}
+    )
+    assert ptl("train", "deep.npz", "--epochs", 2, "--json").json["test_accuracy"] > 0.8
+
+
 def test_distort_trains_on_the_copy_that_the_command_writes(ptl):
     save_bars(count=24)
     ptl("distort", "bars.npz", "-o", "copy.npz", "--preset", "paper-mnist", "--seed", 3)
@@ -173,6 +182,7 @@ def test_a_loss_that_is_not_finite_stops_the_run(ptl):
         ("--size 1024", "limit"),
         ("one.npz", "only the class 0"),
         ("stranger.npz", "the class 5 is in test"),
+        ("scales.npz", "different scales"),
         ("first.npz", "(10, 3, 28, 28)"),
         ("-o other --overwrite", "metrics.csv was not written by ptl"),
     ],
@@ -180,6 +190,7 @@ def test_a_loss_that_is_not_finite_stops_the_run(ptl):
 def test_bad_input(refused, arguments, cause):
     save_bars("one.npz", labels=[0])
     save_bars("stranger.npz", test_images=np.zeros((1, 28, 28), np.uint8), test_labels=[5])
+    save_bars("scales.npz", dtype=float, valid_images=np.ones((1, 28, 28)), valid_labels=[1])
     save_bars("first.npz", shape=(3, 28, 28))
     Path("other").mkdir()
     Path("other/metrics.csv").write_text("mine")

@@ -40,14 +40,17 @@ def views(
 
     images = list(inputs or [])
     first = Path(images[0]) if images else None
-    if first and (first.is_dir() or not (first.suffix.lower() in FORMATS or is_member(images[0]))):
+    if first and (
+        first.is_dir()
+        or not (first.is_file() or first.suffix.lower() in FORMATS or is_member(images[0]))
+    ):
         run = open_run(Path(images.pop(0)))
     else:
         run = open_run(newest_run())
 
     from ptl_cli.workflows.views import show_views
 
-    places = [place for place in comma_separated(at) if place != "all"]
+    places = [] if "all" in comma_separated(at) else comma_separated(at)
     with working():
         result = show_views(run, images, places, output, overwrite)
     layers = [

@@ -69,7 +69,11 @@ def parse_distortion(text: str, seed: int) -> Distortion | None:
     try:
         strength = float(text)
     except ValueError:
-        return replace(find_preset(text), seed=seed)
+        if text in PRESETS:
+            return replace(PRESETS[text], seed=seed)
+        raise InputError(
+            f"{text!r} is not none, a strength such as 0.2, {' or '.join(PRESETS)}"
+        ) from None
     return Distortion(strength, seed=seed)
 
 
@@ -112,6 +116,8 @@ def _distort_split(split: Split, name: str, distortion: Distortion) -> Split:
         chunk = slice(start, start + step)
         warped[chunk] = warp_images(split.pixels[originals[chunk]], matrices[chunk], fill=fill)
 
-    list(map_in_order(warp_chunk, range(0, len(originals), step)))
+    for error in map_in_order(warp_chunk, range(0, len(originals), step)):
+        if error:
+            raise error
     images = warped.reshape(-1, *split.images.shape[1:])
     return Split(images, split.labels[originals], find_sources(split)[originals], matrices)

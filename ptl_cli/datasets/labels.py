@@ -26,6 +26,11 @@ def number_labels(dataset: Dataset) -> tuple[tuple[str, ...], dict[str, np.ndarr
                 f"{dataset.name}: the class {min(unknown)} is in {name} but not in train"
             )
     names = dict(enumerate(dataset.class_names or ()))
+    if names and classes.dtype.kind in "iu" and not set(numbers) <= set(names):
+        raise InputError(
+            f"{dataset.name}: `classes` names 0 to {len(names) - 1}, "
+            f"but labels run from {classes[0]} to {classes[-1]}"
+        )
     numbered = {
         name: np.array([numbers[value] for value in values.tolist()])
         for name, values in labels.items()

@@ -4,12 +4,13 @@ import json
 import logging
 import zipfile
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ptl_cli.datasets.dataset import SPLITS, Dataset, Split
+from ptl_cli.datasets.dataset import SPLITS, Dataset, Split, split_named
 from ptl_cli.errors import InputError
 from ptl_cli.outputs import writing_file
 
@@ -19,24 +20,19 @@ _log = logging.getLogger(__name__)
 
 
 def read_npz(path: Path) -> Dataset:
-    try:
-        with zipfile.ZipFile(path), np.load(path) as file:  # np.load alone also takes other formats
-            arrays = dict(file)
-    except (zipfile.BadZipFile, zlib.error, EOFError):
-        raise InputError(f"{path}: not an .npz file, or one that is cut short") from None
-    except ValueError:
-        raise InputError(f"{path}: holds Python objects; save arrays of numbers or text") from None
+    arrays = _read_arrays(path)
     if arrays.get("ptl_version", VERSION) > VERSION:
         raise InputError(f"{path} was written by a newer ptl; upgrade to read it")
 
-    splits = {name: _split(arrays, name, path) for name in SPLITS if f"{name}_images" in arrays}
-    splits = {name: split for name, split in splits.items() if len(split)}
-    if not splits:
-        found = ", ".join(arrays) or "nothing"
-        raise InputError(f"{path}: needs images under train_images or test_images, but has {found}")
-    known = {f"{name}_{field}" for name in SPLITS for field in _FIELDS}
-    if unused := sorted(set(arrays) - known - {"classes", "distortion", "ptl_version"}):
-        _log.info("%s: leaving out %s", path, ", ".join(unused))
+    present = [name for name in SPLITS if arrays.get(f"{name}_images", np.empty(0)).size]
+    if not present:
+        raise InputError(f"{path}: has no images under train_images or test_images")
+    splits = {name: _split(arrays, name, path) for name in present}
+    dtype = _pixel_type([split.images for split in splits.values()], path)
+    splits = {
+        name: replace(split, images=_as_pixels(split.images, dtype))
+        for name, split in splits.items()
+    }
     names = tuple(arrays["classes"].astype(str).ravel().tolist()) if "classes" in arrays else None
     return Dataset(str(path), splits, names)
 
@@ -51,6 +47,32 @@ def write_npz(path: Path, dataset: Dataset, distortion: dict[str, Any]) -> None:
         np.savez(file, **arrays)
 
 
+def _read_arrays(path: Path) -> dict[str, np.ndarray]:
+    """Those that belong to a set, with `valid_images` and the like under their usual names."""
+    arrays, unused = {}, []
+    try:
+        with zipfile.ZipFile(path), np.load(path) as file:  # np.load alone also takes other formats
+            for key in file:
+                prefix, _, field = key.partition("_")
+                if (split := split_named(prefix)) and field in _FIELDS:
+                    arrays[f"{split}_{field}"] = file[key]
+                elif key in ("classes", "distortion", "ptl_version"):
+                    arrays[key] = file[key]
+                else:
+                    unused.append(key)
+    except (zipfile.BadZipFile, zlib.error, EOFError):
+        raise InputError(f"{path}: not an .npz file, or one that is cut short") from None
+    except ValueError:
+        raise InputError(f"{path}: {key} holds Python objects; save numbers or text") from None
+    if not arrays:
+        raise InputError(
+            f"{path}: needs train_images or test_images, but has {', '.join(unused) or 'nothing'}"
+        )
+    if unused:
+        _log.info("%s: leaving out %s", path, ", ".join(unused))
+    return arrays
+
+
 def _split(arrays: dict[str, np.ndarray], name: str, path: Path) -> Split:
     images, labels, sources, matrices = (arrays.get(f"{name}_{field}") for field in _FIELDS)
     assert images is not None
@@ -61,21 +83,27 @@ def _split(arrays: dict[str, np.ndarray], name: str, path: Path) -> Split:
         )
     if labels is None:
         raise InputError(f"{path}: has {name}_images but no {name}_labels")
-    for field, values in (("labels", labels), ("sources", sources)):
-        if values is not None and (values.shape[:1] != images.shape[:1] or values.ndim > 2):
+    for field, values, most_axes in (("labels", labels, 2), ("sources", sources, 1)):
+        if values is not None and (values.shape[:1] != images.shape[:1] or values.ndim > most_axes):
             raise InputError(
                 f"{path}: {len(images)} {name}_images, but {name}_{field} is {values.shape}"
             )
-    return Split(_as_pixels(images, f"{path}: {name}_images"), labels, sources, matrices)
+    return Split(images, labels, sources, matrices)
 
 
-def _as_pixels(images: np.ndarray, where: str) -> np.ndarray:
-    if images.dtype in (np.uint8, np.uint16):
-        return images
-    if images.dtype == bool:
-        return images * np.uint8(255)
-    if images.dtype.kind not in "iuf" or not np.isfinite(images).all():
-        raise InputError(f"{where} must hold finite numbers")
-    if images.dtype.kind != "f" and images.size and images.min() >= 0 and images.max() <= 255:
-        return images.astype(np.uint8)  # NumPy's default integers, around ordinary pixels
-    return images.astype(np.float32)
+def _pixel_type(splits: list[np.ndarray], path: Path) -> np.dtype:
+    """One for all the splits."""
+    if any(images.dtype.kind not in "biuf" or not np.isfinite(images).all() for images in splits):
+        raise InputError(f"{path}: its images must hold finite numbers")
+    common = np.result_type(*splits)
+    if common in (np.uint8, np.uint16):
+        return common
+    # NumPy's default integers, around ordinary pixels.
+    fits = common.kind != "f" and all(
+        images.min() >= 0 and images.max() <= 255 for images in splits
+    )
+    return np.dtype(np.uint8 if fits else np.float32)
+
+
+def _as_pixels(images: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    return (images * np.uint8(255) if images.dtype == bool else images).astype(dtype, copy=False)

@@ -22,6 +22,8 @@ def is_array_set(source: str) -> bool:
 
 
 def is_folder(source: str) -> bool:
+    if not source:  # as from a shell variable that is not set; Path would take it for `.`
+        raise InputError("an input's name is empty")
     return Path(source).is_dir() or (source == "imagenette" and not Path(source).exists())
 
 

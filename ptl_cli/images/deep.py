@@ -4,6 +4,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+from PIL import ImageFile
 
 from ptl_cli.images.picture import white_level
 
@@ -11,17 +12,22 @@ _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = range(3)  # TIFF's photometric interpreta
 _PREMULTIPLIED = 1  # a kind of extra sample
 
 
-def is_deep_png(data: bytes) -> bool:
-    """Whether it has 16 bits a sample, and more than a grey one for each pixel."""
-    return data.startswith(b"\x89PNG") and data[24] == 16 and data[25] != 0
-
-
-def deep_png(data: bytes) -> np.ndarray:
+def deep_colour(file: ImageFile.ImageFile, data: bytes) -> np.ndarray | None:
+    """The samples of a 16-bit PNG or PPM that is more than grey; None for any other file."""
+    if file.format == "PNG" and data[24] == 16 and data[25] != 0:  # the header's depth and type
+        white, grey_and_alpha = 65535, data[25] == 4
+    elif file.format == "PPM" and file.mode == "RGB" and isinstance(file.tile[0].args, tuple):
+        white, grey_and_alpha = file.tile[0].args[-1], False
+    else:
+        return None
+    if white < 256:
+        return None
     pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
     if pixels is None:
         raise OSError("its samples cannot be decoded")
-    grey_and_alpha = data[25] == 4  # which OpenCV spreads over four channels
-    return pixels[..., [0, 3] if grey_and_alpha else [2, 1, 0, 3][: pixels.shape[2]]]
+    return _full_range(
+        pixels[..., [0, 3] if grey_and_alpha else [2, 1, 0, 3][: pixels.shape[2]]], white
+    )
 
 
 def is_deep_tiff(page: Any) -> bool:
@@ -38,7 +44,7 @@ def deep_tiff(page: Any) -> np.ndarray:
     pixels = np.moveaxis(page.asarray().reshape(planes, height, width, samples), 0, 2)
     pixels = narrowed(pixels.reshape(height, width, -1))
     if pixels.dtype == np.uint16 and page.bitspersample < 16:
-        pixels = np.rint(pixels * (65535 / (2**page.bitspersample - 1))).astype(np.uint16)
+        pixels = _full_range(pixels, 2**page.bitspersample - 1)
     if page.photometric == _WHITE_IS_ZERO:
         pixels[..., 0] = white_level(pixels) - pixels[..., 0]
     if _PREMULTIPLIED in page.extrasamples:
@@ -47,6 +53,10 @@ def deep_tiff(page: Any) -> np.ndarray:
             pixels[..., :-1] / np.maximum(opacity, 1e-9), white_level(pixels)
         )
     return pixels
+
+
+def _full_range(pixels: np.ndarray, white: int) -> np.ndarray:
+    return pixels if white == 65535 else np.rint(pixels * (65535 / white)).astype(np.uint16)
 
 
 def narrowed(values: np.ndarray) -> np.ndarray:

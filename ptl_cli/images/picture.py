@@ -17,6 +17,7 @@ class Picture:
     profile: bytes | None = None  # ICC
     dpi: tuple[float, float] | None = None
     duration: float | None = None  # milliseconds, in an animation
+    loop: int | None = None  # how often that repeats; 0 is for ever
 
     def shown(self) -> np.ndarray:
         """What a viewer shows: opaque sRGB or grey, as float32 in 0..1."""

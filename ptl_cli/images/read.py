@@ -40,14 +40,8 @@ def read_pages(path: Path) -> list[Picture]:
     if not data:
         raise InputError(f"{path}: the file is empty")
     try:
-        decode = (
-            _tiff_pages
-            if data[:4] in _TIFF_MAGIC
-            else _pdf_pages
-            if data[:4] == b"%PDF"
-            else _pages
-        )
-        return list(decode(data, path))
+        decode = _tiff_pages if data[:4] in _TIFF_MAGIC else _pages
+        return list((_pdf_pages if data[:4] == b"%PDF" else decode)(data, path))
     except InputError:
         raise
     except Image.UnidentifiedImageError:
@@ -67,8 +61,7 @@ def _pages(data: bytes, path: Path) -> Iterator[Picture]:
         _check_size(count * file.width * file.height, path)
         for number in range(count):
             file.seek(number)
-            pixels = deep.deep_png(data) if count == 1 and deep.is_deep_png(data) else None
-            yield _picture(file, pixels)
+            yield _picture(file, deep.deep_colour(file, data) if count == 1 else None)
 
 
 def _tiff_pages(data: bytes, path: Path) -> Iterator[Picture]:
@@ -108,7 +101,7 @@ def _picture(page: Image.Image, pixels: np.ndarray | None = None) -> Picture:
         pixels = _pixels(opaque)
     orientation = page.getexif().get(ExifTags.Base.Orientation, 1)
     picture = _upright(pixels, orientation, profile, page.info.get("dpi"))
-    return replace(picture, duration=page.info.get("duration"))
+    return replace(picture, duration=page.info.get("duration"), loop=page.info.get("loop"))
 
 
 def _pixels(page: Image.Image) -> np.ndarray:

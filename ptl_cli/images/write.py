@@ -77,7 +77,9 @@ def _encode_with_pillow(pages: Sequence[Picture], kind: Format) -> bytes:
     if pages[0].dpi:
         options["dpi"] = pages[0].dpi
     if others:
-        options |= {"save_all": True, "append_images": others, "loop": 0}
+        options |= {"save_all": True, "append_images": others}
+        if pages[0].loop is not None:
+            options["loop"] = pages[0].loop
         options["duration"] = [round(page.duration or 100) for page in pages]
     buffer = io.BytesIO()
     first.save(buffer, kind.name, **options)

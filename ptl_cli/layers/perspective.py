@@ -3,6 +3,7 @@
 import math
 from typing import Any, get_args
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -51,27 +52,25 @@ class PerspectiveLayer(nn.Module):
         offset_scale: float = 0.0625,
     ) -> None:
         super().__init__()
-        if isinstance(output_size, int):
-            output_size = (output_size, output_size)
         _require_positive(in_channels=in_channels, views=views, offset_scale=offset_scale)
         _require_choice("interpolation", interpolation, Interpolation)
         _require_choice("padding", padding, Padding)
         _require_choice("backend", backend, Backend)
-        if output_size is not None and (len(output_size) != 2 or min(output_size) < 1):
-            raise InputError(f"output_size must be a positive height and width, got {output_size}")
         self.in_channels, self.views, self.per_channel = in_channels, views, per_channel
         self.interpolation, self.alpha, self.padding = interpolation, float(alpha), padding
-        self.output_size, self.backend = output_size, backend
+        self.output_size = None if output_size is None else _height_and_width(output_size)
+        self.backend, self._first_scale = backend, float(offset_scale)
         self.offset = nn.Parameter(
             torch.empty((views, in_channels, 8) if per_channel else (views, 8))
         )
-        self.register_buffer("offset_scale", torch.tensor(float(offset_scale)))
+        self.register_buffer("offset_scale", torch.empty(()))
         # No bias: the first steps of SGD throw one far off, which costs the next layer accuracy.
         self.mix = nn.Conv2d(views * in_channels, in_channels, 1, bias=False) if mix else None
         self.reset_parameters()
 
     @torch.no_grad()
     def reset_parameters(self) -> None:
+        self.offset_scale.fill_(self._first_scale)
         # Channels start registered, and an average of views would blur: hence one exact view.
         scatter = torch.randn_like(self.offset[:, :1] if self.per_channel else self.offset)
         self.offset.copy_(scatter.clamp(-2, 2) * _VIEW_SPREAD / self.offset_scale)
@@ -112,8 +111,9 @@ class PerspectiveLayer(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         if (mix := self.mix) is None:
             return self.unmixed(images)
-        mixed = sample(images, self.matrices, self._sampling(images), mix.weight, self.backend)
-        return mixed if mix.bias is None else mixed + mix.bias[:, None, None]
+        if not _is_plain_mix(mix, self.in_channels):
+            return mix(self.unmixed(images))
+        return sample(images, self.matrices, self._sampling(images), mix.weight, self.backend)
 
     def unmixed(self, images: Tensor) -> Tensor:
         """The views themselves: (N, views * C, H, W), view by view."""
@@ -132,6 +132,21 @@ class PerspectiveLayer(nn.Module):
             f"{self.in_channels}, views={self.views}, per_channel={self.per_channel}, "
             f"interpolation={self.interpolation!r}, padding={self.padding!r}"
         )
+
+
+def _is_plain_mix(mix: nn.Module, channels: int) -> bool:
+    """Whether its weight says all that it does. Pruning, for one, works by hooks."""
+    if type(mix) is not nn.Conv2d or mix._forward_pre_hooks or mix._forward_hooks:
+        return False
+    pointwise = mix.kernel_size == mix.stride == (1, 1) and mix.padding == (0, 0)
+    return pointwise and mix.bias is None and mix.groups == 1 and mix.out_channels == channels
+
+
+def _height_and_width(size: Any) -> tuple[int, int]:
+    sides = np.atleast_1d(size)
+    if sides.shape not in ((1,), (2,)) or sides.dtype.kind not in "iu" or sides.min() < 1:
+        raise InputError(f"output_size must be a positive height and width, got {size}")
+    return int(sides[0]), int(sides[-1])
 
 
 def _require_positive(**values: float) -> None:

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
+from ptl_cli.errors import InputError
 from ptl_cli.layers.fused.operator import FusedSample
 from ptl_cli.layers.plain import sample_plain
 from ptl_cli.layers.sampling import Backend, Sampling
@@ -28,6 +29,7 @@ def sample(
     Returns:
         (N, C, *size) with a mix, else (N, views * C, *size), view by view, in the images' dtype.
     """
+    _check_shapes(images, matrices, weight)
     source = at_least_float32(images)
     if weight is not None and weight.dtype != source.dtype:
         weight = weight.to(source.dtype)
@@ -35,12 +37,23 @@ def sample(
         output = FusedSample.apply(sampling, source, matrices, weight)
     else:
         output = sample_plain(source, matrices, sampling, weight)
-    return output if source is images else output.to(images.dtype)
+    return output if output.dtype == images.dtype else output.to(images.dtype)
 
 
 def at_least_float32(tensor: Tensor) -> Tensor:
     """bfloat16 cannot even tell apart the pixels of a 300 px row."""
     return tensor if tensor.dtype in (torch.float32, torch.float64) else tensor.float()
+
+
+def _check_shapes(images: Tensor, matrices: Tensor, weight: Tensor | None) -> None:
+    """The kernel trusts them, and would read out of bounds."""
+    (count, channels, _, _), (owners, views, groups, *matrix) = images.shape, matrices.shape
+    if owners not in (1, count) or groups not in (1, channels) or matrix != [3, 3]:
+        raise InputError(
+            f"matrices {tuple(matrices.shape)} do not fit images {tuple(images.shape)}"
+        )
+    if weight is not None and weight.shape != (expected := (channels, views * channels, 1, 1)):
+        raise InputError(f"the mix must be {expected}, got {tuple(weight.shape)}")
 
 
 def _can_fuse(images: Tensor) -> bool:

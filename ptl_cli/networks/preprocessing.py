@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from ptl_cli.geometry.homography import Size
-from ptl_cli.images.picture import Picture, white_level, with_channels
+from ptl_cli.images.picture import Picture, with_channels
 from ptl_cli.networks.specs import SMALLEST_SIDE
 
 _LONGEST_DEFAULT_SIDE = 48  # the CNN sees 28 px at a time, and its cost grows with the area
@@ -19,7 +19,8 @@ class Preprocessing:
     width: int
     height: int
     channels: int
-    white: float  # the training images' value that the network sees as 1
+    dtype: str  # of the training images
+    white: float  # their value that the network sees as 1
     resize: str = "pad"
 
     @classmethod
@@ -28,7 +29,9 @@ class Preprocessing:
         own = Size.of(images[0])
         scale = min(max(SMALLEST_SIDE / min(own), 1), _LONGEST_DEFAULT_SIDE / max(own))
         width, height = (side or max(round(length * scale), SMALLEST_SIDE) for length in own)
-        return cls(width, height, images.shape[3], white_level(images))
+        # Deep samples often fill only a corner of their range.
+        white = 255.0 if images.dtype == np.uint8 else float(np.abs(images).max()) or 1.0
+        return cls(width, height, images.shape[3], images.dtype.name, white)
 
     @property
     def size(self) -> Size:
@@ -52,5 +55,8 @@ class Preprocessing:
         return fitted
 
     def prepared(self, picture: Picture) -> np.ndarray:
-        """Any picture as one (H, W, C) input in 0..1."""
+        """Any picture as one (H, W, C) input, with white at 1."""
+        pixels = picture.pixels
+        if pixels.dtype == self.dtype != "uint8" and pixels.shape[2] == self.channels:
+            return self.resized(np.divide(pixels, self.white, dtype=np.float32)[None])[0]
         return self.resized(with_channels(picture.shown(), self.channels)[None])[0]

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
+from torch.optim.swa_utils import update_bn
 
 from ptl_cli.batch import OnProgress, Progress, ignore_progress
 from ptl_cli.datasets.dataset import Examples
@@ -23,6 +24,9 @@ from ptl_cli.networks.hardware import fastest_dtype, keep_freed_memory
 from ptl_cli.networks.network import Network
 from ptl_cli.networks.optimizers import make_optimizers, rate_factor
 from ptl_cli.networks.recipes import Training
+
+_STEPS_TO_SETTLE = 100  # before batch norm's running averages have forgotten their start
+_STATISTICS_IMAGES = 2048
 
 
 class Score(NamedTuple):
@@ -74,6 +78,8 @@ def fit(
                 raise PtlError(f"the loss stopped being finite in epoch {epoch}; try a lower --lr")
             on_progress(Progress(step, steps, _status(epoch, training, tally.score(), history)))
         seconds = time.perf_counter() - started
+        if step < _STEPS_TO_SETTLE or epoch == training.epochs:
+            _measure_batch_norms(network, train, training.batch_size)
         val_loss, val_accuracy = evaluate(network, val) if val else (None, None)
         history.append(Epoch(epoch, *tally.score(), val_loss, val_accuracy, seconds))
     return history
@@ -98,6 +104,13 @@ def seeded(seed: int) -> Iterator[None]:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         yield
+
+
+def _measure_batch_norms(network: Network, train: Examples, batch_size: int) -> None:
+    """Running averages lag behind the weights, and a short run would score near chance."""
+    chosen = np.random.default_rng(0).permutation(len(train.labels))[:_STATISTICS_IMAGES]
+    batches = np.array_split(chosen, math.ceil(len(chosen) / batch_size))
+    update_bn((network.as_batch(train.images[batch]) for batch in batches), network.module)
 
 
 def _scores(network: Network, images: Tensor, dtype: torch.dtype) -> Tensor:

@@ -1,5 +1,6 @@
 """Loss and accuracy, epoch by epoch."""
 
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -31,5 +32,6 @@ def draw_curves(history: Sequence["Epoch"], title: str) -> Picture:
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.legend(frameon=False)
     canvas = FigureCanvasAgg(figure)
-    canvas.draw()
+    with warnings.catch_warnings(action="ignore"):  # about letters that the font lacks
+        canvas.draw()
     return Picture(np.asarray(canvas.buffer_rgba())[..., :3].copy())

@@ -45,9 +45,6 @@ class Run:
             table.writeheader()
             table.writerows(rows)
 
-    def files(self) -> list[Path]:
-        return [self.path / name for name in _FILES]
-
 
 def open_run(path: Path) -> Run:
     if not (path / SETTINGS).is_file():

@@ -10,6 +10,7 @@ from ptl_cli.datasets.labels import number_labels
 from ptl_cli.datasets.sources import load_dataset
 from ptl_cli.datasets.splits import find_sources, hold_out
 from ptl_cli.errors import InputError
+from ptl_cli.images.picture import white_level
 from ptl_cli.networks.preprocessing import Preprocessing
 
 _VAL_SHARE, _MOST_VAL_IMAGES = 0.1, 5000
@@ -37,6 +38,8 @@ def load_training_data(
             raise InputError(
                 f"{source}: the {name} and train images differ in their channels or their type"
             )
+        if not 1 / 16 < white_level(split.pixels) / white_level(train.pixels) < 16:
+            raise InputError(f"{source}: the {name} and train images are on different scales")
     preprocessing = Preprocessing.for_images(train.pixels, side)
     image_bytes = preprocessing.width * preprocessing.height * train.pixels[0, 0, 0].nbytes
     if image_bytes * sum(map(len, dataset.splits.values())) > MOST_BYTES:

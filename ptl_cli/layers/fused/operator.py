@@ -31,15 +31,9 @@ class FusedSample(torch.autograd.Function):
     def backward(ctx: Any, to_output: Tensor) -> tuple[Tensor | None, ...]:
         images, matrices, weight = inputs = ctx.saved_tensors
         wanted = ctx.needs_input_grad[1:]
-        if torch.is_grad_enabled():  # the gradients will be differentiated in their turn
-            # Through aliases: a mere graph walk would also count paths from one input to another.
-            aliases: list[Any] = [
-                None if tensor is None else tensor.view_as(tensor) for tensor in inputs
-            ]
-            output = sample_plain(aliases[0], aliases[1], ctx.sampling, aliases[2])
-            sources = [alias for alias, wants in zip(aliases, wanted, strict=True) if wants]
-            found = iter(torch.autograd.grad(output, sources, to_output, create_graph=True))
-            return None, *(next(found) if wants else None for wants in wanted)
+        # Gradients that are differentiated in their turn, or batched by vmap, need plain torch.
+        if torch.is_grad_enabled() or _is_batched(to_output):
+            return None, *_plain_gradients(to_output, inputs, wanted, ctx.sampling)
         if torch.compiler.is_compiling():
             gradients = torch.ops.ptl.sample_backward(
                 to_output, images, matrices, weight, wanted[0], *ctx.sampling
@@ -51,6 +45,23 @@ class FusedSample(torch.autograd.Function):
         return None, *(
             gradient if wants else None for gradient, wants in zip(gradients, wanted, strict=True)
         )
+
+
+def _is_batched(tensor: Tensor) -> bool:
+    return not torch.compiler.is_compiling() and not torch._C._has_storage(tensor)
+
+
+def _plain_gradients(
+    to_output: Tensor, inputs: tuple[Any, ...], wanted: tuple[bool, ...], sampling: Sampling
+) -> list[Tensor | None]:
+    differentiable = torch.is_grad_enabled()
+    with torch.enable_grad():
+        # Through aliases: a mere graph walk would also count paths from one input to another.
+        aliases: list[Any] = [None if one is None else one.view_as(one) for one in inputs]
+        output = sample_plain(aliases[0], aliases[1], sampling, aliases[2])
+    sources = [alias for alias, wants in zip(aliases, wanted, strict=True) if wants]
+    found = iter(torch.autograd.grad(output, sources, to_output, create_graph=differentiable))
+    return [next(found) if wants else None for wants in wanted]
 
 
 @torch.library.custom_op("ptl::sample", mutates_args=(), device_types="cpu")

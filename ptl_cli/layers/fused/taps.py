@@ -98,9 +98,8 @@ def _kernel(fraction: float, step: int, alpha: float, order: Constant) -> tuple[
         weight = ((alpha + two) * distance - (alpha + three)) * distance * distance + one
         return weight, (three * (alpha + two) * distance - two * (alpha + three)) * distance * sign
     beyond = distance - two
-    return alpha * (distance - one) * beyond * beyond, alpha * beyond * (
-        three * beyond + two
-    ) * sign
+    weight = alpha * (distance - one) * beyond * beyond
+    return weight, alpha * beyond * (three * beyond + two) * sign
 
 
 @helper

@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ptl_cli.errors import PtlError
     from ptl_cli.layers.perspective import PerspectiveLayer
+    from ptl_cli.rectification.api import rectify
 
 __version__ = "0.1.0"
-__all__ = ["PerspectiveLayer", "PtlError"]
+__all__ = ["PerspectiveLayer", "PtlError", "rectify"]
 
 # Imported on first use, so that a command pays only for the libraries that it needs.
 _HOMES = {
     "PerspectiveLayer": "ptl_cli.layers.perspective",
     "PtlError": "ptl_cli.errors",
+    "rectify": "ptl_cli.rectification.api",
 }
 
 

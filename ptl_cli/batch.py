@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
@@ -27,7 +27,7 @@ def ignore_progress(_: Progress) -> None:
 
 def map_in_order(
     work: Callable[[Item], Result], items: Sequence[Item], on_progress: OnProgress = ignore_progress
-) -> Iterator[Result | PtlError]:
+) -> Generator[Result | PtlError, None, None]:
     """Each item's result, or the error that it raised. Only a few are in memory at a time."""
 
     def attempt(item: Item) -> Result | PtlError:

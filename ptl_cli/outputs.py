@@ -56,12 +56,13 @@ def write_file(path: Path, data: bytes) -> None:
 
 @contextmanager
 def writing_file(path: Path) -> Iterator[Path]:
-    """Gives a name to write to, which becomes `path` if all goes well."""
+    """Gives a name to write to, which becomes `path` if it was written and all goes well."""
     path.parent.mkdir(parents=True, exist_ok=True)
     aside = _aside(path.parent)
     try:
         yield aside
-        aside.replace(path)
+        if aside.exists():
+            aside.replace(path)
     finally:
         aside.unlink(missing_ok=True)
 

@@ -18,7 +18,7 @@ LEVELS = [
     {"outputs", "batch"},
     {"images", "geometry"},
     {"layers", "datasets", "runs"},
-    {"networks"},
+    {"networks", "rectification"},
     {"reports"},
     {"workflows"},
     {"cli"},
@@ -35,7 +35,7 @@ def heavy_imports(*arguments):
     return {line.split("|")[-1].strip() for line in log.splitlines()} & HEAVY
 
 
-@pytest.mark.parametrize("command", [[], ["distort"], ["train"], ["views"]])
+@pytest.mark.parametrize("command", [[], ["distort"], ["train"], ["views"], ["rectify"]])
 def test_help_is_light_and_ends_with_examples(command):
     text = subprocess.check_output([COMMAND, *command, "--help"], text=True)
     assert text.splitlines()[-1].strip().startswith("ptl ")
@@ -46,6 +46,12 @@ def test_one_image_needs_only_numpy_and_opencv():
     Image.new("RGB", (8, 8)).save("a.png")
     assert heavy_imports("distort", "a.png") == {"cv2", "numpy"}
     assert Path("a-distorted.png").exists()
+
+
+def test_the_default_solver_needs_only_numpy_and_opencv():
+    page = str(PACKAGE.parent / "samples" / "page.png")
+    assert heavy_imports("rectify", page, "--reference", page) == {"cv2", "numpy"}
+    assert Path("page-rectified.png").exists()
 
 
 def test_a_mistake_is_reported_without_waiting_for_torch():

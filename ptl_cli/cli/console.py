@@ -11,6 +11,7 @@ from typing import Any
 
 from ptl_cli.batch import OnProgress, Progress
 
+FAILED, BAD_INPUT, SOME_FAILED, INTERRUPTED = 1, 2, 3, 130
 _SECONDS_BETWEEN_LINES = 5
 
 

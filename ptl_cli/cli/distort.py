@@ -7,11 +7,10 @@ from typing import Annotated, Any
 
 import typer
 
-from ptl_cli.cli.console import note, report, working
-from ptl_cli.cli.options import Json, Overwrite, Seed, examples
+from ptl_cli.cli.console import SOME_FAILED, note, report, working
+from ptl_cli.cli.options import Fill, Json, Overwrite, Seed, examples
 from ptl_cli.errors import InputError
 
-SOME_FAILED = 3
 EXAMPLES = examples(
     "ptl distort",
     "ptl distort page.png -o crooked.png --fill white",
@@ -55,12 +54,7 @@ def distort(
             help="Cut nothing off.  [default: only for a single image]", show_default=False
         ),
     ] = None,
-    fill: Annotated[
-        str | None,
-        typer.Option(
-            metavar="COLOUR", help="A name, #rrggbb or R,G,B.  [default: black, or transparent]"
-        ),
-    ] = None,
+    fill: Fill = None,
     seed: Seed = 0,
     overwrite: Overwrite = False,
     as_json: Json = False,

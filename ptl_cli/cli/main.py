@@ -7,21 +7,23 @@ from typing import Annotated
 import typer
 
 from ptl_cli import __version__
-from ptl_cli.cli import distort, train, views
-from ptl_cli.cli.console import note, show_library_notes
+from ptl_cli.cli import distort, rectify, train, views
+from ptl_cli.cli.console import BAD_INPUT, FAILED, INTERRUPTED, note, show_library_notes
 from ptl_cli.cli.options import examples
 from ptl_cli.errors import InputError, PtlError
-
-FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog=examples("ptl distort", "ptl train", "ptl views"),
+    epilog=examples(
+        "ptl distort", "ptl train", "ptl views", "ptl rectify photo.jpg --reference page.png"
+    ),
 )
-for module, command in ((distort, distort.distort), (train, train.train), (views, views.views)):
-    app.command(epilog=module.EXAMPLES)(command)
+app.command(epilog=distort.EXAMPLES)(distort.distort)
+app.command(epilog=train.EXAMPLES)(train.train)
+app.command(epilog=views.EXAMPLES)(views.views)
+app.command(epilog=rectify.EXAMPLES)(rectify.rectify)
 
 
 @app.callback(invoke_without_command=True)

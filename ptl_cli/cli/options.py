@@ -4,6 +4,12 @@ from typing import Annotated
 
 import typer
 
+Fill = Annotated[
+    str | None,
+    typer.Option(
+        metavar="COLOUR", help="A name, #rrggbb or R,G,B.  [default: black, or transparent]"
+    ),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier output.")]
 Seed = Annotated[

@@ -37,8 +37,10 @@ def read_npz(path: Path) -> Dataset:
     return Dataset(str(path), splits, names)
 
 
-def write_npz(path: Path, dataset: Dataset, distortion: dict[str, Any]) -> None:
-    arrays: dict[str, Any] = {"ptl_version": VERSION, "distortion": json.dumps(distortion)}
+def write_npz(path: Path, dataset: Dataset, distortion: dict[str, Any] | None = None) -> None:
+    arrays: dict[str, Any] = {"ptl_version": VERSION}
+    if distortion:
+        arrays["distortion"] = json.dumps(distortion)
     if dataset.class_names:
         arrays["classes"] = dataset.class_names
     for name, split in dataset.splits.items():

@@ -63,3 +63,17 @@ def _cross(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def _homogeneous(points: np.ndarray) -> np.ndarray:
     return np.concatenate([points, np.ones_like(points[..., :1])], axis=-1)
+
+
+def local_affine(matrix: np.ndarray, point: np.ndarray) -> np.ndarray:
+    """The 2x2 derivative of the mapping at one point."""
+    mapped = matrix[:, :2] @ point + matrix[:, 2]
+    return (matrix[:2, :2] - np.outer(mapped[:2] / mapped[2], matrix[2, :2])) / mapped[2]
+
+
+def affine(linear: np.ndarray | float, shift: np.ndarray | float = 0.0) -> np.ndarray:
+    """The 3x3 matrix of `linear @ point + shift`. A number is a uniform scale."""
+    matrix = np.eye(3)
+    matrix[:2, :2] = linear if np.ndim(linear) else np.eye(2) * linear
+    matrix[:2, 2] = shift
+    return matrix

@@ -1,4 +1,4 @@
-"""Loss and accuracy, epoch by epoch."""
+"""Plots of how training or a fit went."""
 
 import warnings
 from collections.abc import Sequence
@@ -9,11 +9,12 @@ import numpy as np
 from ptl_cli.images.picture import Picture
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from ptl_cli.networks.training import Epoch
 
 
 def draw_curves(history: Sequence["Epoch"], title: str) -> Picture:
-    from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
     from matplotlib.ticker import MaxNLocator, PercentFormatter
 
@@ -31,6 +32,29 @@ def draw_curves(history: Sequence["Epoch"], title: str) -> Picture:
         axes.spines[["top", "right"]].set_visible(False)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.legend(frameon=False)
+    return _rendered(figure)
+
+
+def draw_fit_losses(losses: Sequence[Sequence[float]], width: int) -> Picture:
+    """A line for each level of the pyramid, from coarse to fine."""
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import MaxNLocator
+
+    figure = Figure(figsize=(width / 100, width / 130), dpi=100, layout="constrained")
+    axes, first = figure.subplots(), 1
+    for number, level in enumerate(losses, 1):
+        axes.plot(range(first, first + len(level)), level, marker=".", label=f"level {number}")
+        first += len(level)
+    axes.set(xlabel="step", ylabel="mean squared error", ylim=(0, None))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False)
+    return _rendered(figure)
+
+
+def _rendered(figure: "Figure") -> Picture:
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+
     canvas = FigureCanvasAgg(figure)
     with warnings.catch_warnings(action="ignore"):  # about letters that the font lacks
         canvas.draw()

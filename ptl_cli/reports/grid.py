@@ -15,8 +15,8 @@ from ptl_cli.images.picture import Picture, to_depth, with_channels
 INK = "#222222"
 PALETTE = ("#e6194b", "#3cb44b", "#4363d8", "#f58231", "#b446d9", "#11a8b8", "#c9a800", "#f032a6")
 
-_CELL = 112  # the longer side of an image, or about that if whole pixels allow
-_GAP, _EDGE, _LINE, _LONGEST_LABEL = 6, 16, 24, 28
+_GAP, _EDGE, _LINE = 6, 16, 24
+LONGEST_LABEL = 28
 _SMOOTHING = 3  # outlines are drawn this much larger, then reduced
 
 
@@ -38,12 +38,16 @@ class Panel:
     title: str
     columns: Sequence[tuple[str, str]]  # heading and colour
     rows: Sequence[tuple[str, Sequence[Cell]]]  # label and cells
+    side: int = 112  # the longer one of each image, or about that if whole pixels allow
 
 
 def draw_grid(panels: Sequence[Panel]) -> Picture:
     """The panels, one under another."""
     labels = [_shortened(label) for panel in panels for label, _ in panel.rows]
-    label_width = round(max(_font().getlength(label) for label in labels)) + 2 * _GAP
+    label_width = (
+        round(max(_font().getlength(line) for label in labels for line in label.split("\n")))
+        + 2 * _GAP
+    )
     drawn = [_draw_panel(panel, label_width) for panel in panels]
     width = max(image.width for image in drawn) + 2 * _EDGE
     sheet = Image.new("RGB", (width, sum(image.height + _EDGE for image in drawn) + _EDGE), "white")
@@ -55,8 +59,10 @@ def draw_grid(panels: Sequence[Panel]) -> Picture:
 
 
 def _draw_panel(panel: Panel, label_width: int) -> Image.Image:
-    tiles = [[_draw_cell(cell) for cell in cells] for _, cells in panel.rows]
-    widths = [max(_CELL, *(tile.width for tile in column)) for column in zip(*tiles, strict=True)]
+    tiles = [[_draw_cell(cell, panel.side) for cell in cells] for _, cells in panel.rows]
+    widths = [
+        max(panel.side, *(tile.width for tile in column)) for column in zip(*tiles, strict=True)
+    ]
     heights = [max(_LINE, *(tile.height for tile in row)) for row in tiles]
     lefts = np.cumsum([label_width, *(width + _GAP for width in widths)]).tolist()
     tops = np.cumsum(
@@ -73,18 +79,23 @@ def _draw_panel(panel: Panel, label_width: int) -> Image.Image:
         pen.text((left + width / 2, tops[0] - _GAP), heading, colour, title_font, anchor="ms")
     for (label, _), row, top, height in zip(panel.rows, tiles, tops, heights, strict=False):
         pen.text(
-            (label_width - 2 * _GAP, top + height / 2), _shortened(label), INK, _font(), anchor="rm"
+            (label_width - 2 * _GAP, top + height / 2),
+            _shortened(label),
+            INK,
+            _font(),
+            anchor="rm",
+            align="right",
         )
         for tile, left, width in zip(row, lefts, widths, strict=False):
             image.paste(tile, (left + (width - tile.width) // 2, top + (height - tile.height) // 2))
     return image
 
 
-def _draw_cell(cell: Cell) -> Image.Image:
+def _draw_cell(cell: Cell, side: int) -> Image.Image:
     own = Size.of(cell.pixels)
-    scale = _CELL / max(own)
+    scale = side / max(own)
     scale = round(scale) if scale >= 2 else scale
-    size = Size(*(max(round(side * scale), 1) for side in own))
+    size = Size(*(max(round(length * scale), 1) for length in own))
     image = Image.fromarray(with_channels(to_depth(cell.pixels, np.uint8), 3))
     image = image.resize(size, Image.Resampling.NEAREST if scale >= 2 else Image.Resampling.LANCZOS)
     if not cell.outlines:
@@ -106,8 +117,10 @@ def _draw_cell(cell: Cell) -> Image.Image:
 
 
 def _shortened(label: str) -> str:
-    printable = "".join(letter if letter.isprintable() else "?" for letter in label)
-    return printable if len(printable) <= _LONGEST_LABEL else f"…{printable[1 - _LONGEST_LABEL :]}"
+    lines = ("".join(c if c.isprintable() else "?" for c in line) for line in label.split("\n"))
+    return "\n".join(
+        line if len(line) <= LONGEST_LABEL else f"…{line[1 - LONGEST_LABEL :]}" for line in lines
+    )
 
 
 @cache

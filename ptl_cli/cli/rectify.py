@@ -1,0 +1,136 @@
+"""`ptl rectify`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ptl_cli.cli.console import FAILED, SOME_FAILED, note, report, working
+from ptl_cli.cli.options import Fill, Json, Overwrite, examples
+from ptl_cli.rectification.options import FitOptions, Motion, Solver
+from ptl_cli.workflows.rectify.request import Recipe, Request
+
+if TYPE_CHECKING:
+    from ptl_cli.workflows.rectify.job import Outcome
+
+_MOST_FAILURES_NAMED = 200
+EXAMPLES = examples(
+    "ptl rectify photo.jpg --reference page.png --report report.png",
+    "ptl rectify scans/ --reference form.pdf -o all.pdf",
+    "ptl rectify photo.jpg --corners 90,60,560,110,540,700,40,650 --aspect a4",
+    "ptl rectify frames/ --using results.json",
+    "ptl rectify distorted.npz --reference mnist --shared --solver adam --stack 2",
+)
+
+
+def rectify(
+    inputs: Annotated[
+        list[str], typer.Argument(metavar="IMAGE|FOLDER|DATA...", help="What to rectify.")
+    ],
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", help="An image for one input; a folder or .pdf; an .npz for a set."
+        ),
+    ] = None,
+    reference: Annotated[
+        str | None,
+        typer.Option(
+            metavar="IMAGE|FOLDER|DATA", help="What to lay them on. A folder pairs by name."
+        ),
+    ] = None,
+    corners: Annotated[
+        str | None,
+        typer.Option(metavar="X,Y,...", help="Or four corners, clockwise from the top left."),
+    ] = None,
+    using: Annotated[
+        Path | None, typer.Option(metavar="RESULTS.json", help="Or a saved fit.")
+    ] = None,
+    page: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="The reference's page.  [default: whichever fits]"),
+    ] = None,
+    mask: Annotated[
+        Path | None,
+        typer.Option(metavar="IMAGE", help="In the reference's frame, black where to ignore it."),
+    ] = None,
+    motion: Annotated[Motion, typer.Option(help="How the images may differ.")] = "homography",
+    shared: Annotated[
+        bool, typer.Option("--shared", help="Fit one warp for all the pairs.")
+    ] = False,
+    solver: Annotated[
+        Solver, typer.Option(help="adam trains PT layers, as the paper does.")
+    ] = "gauss-newton",
+    stack: Annotated[int, typer.Option(metavar="N", help="How many layers adam trains.")] = 1,
+    aspect: Annotated[
+        str | None,
+        typer.Option(metavar="a4|letter|W:H", help="For --corners.  [default: estimated]"),
+    ] = None,
+    scale: Annotated[
+        str | None,
+        typer.Option(
+            metavar="N|auto",
+            help="Of the output; auto keeps the detail.  [default: 1; auto for a PDF]",
+        ),
+    ] = None,
+    fill: Fill = None,
+    format: Annotated[
+        str | None,
+        typer.Option(metavar="png|jpg|...", help="Of the outputs.  [default: each input's]"),
+    ] = None,
+    report_file: Annotated[
+        Path | None, typer.Option("--report", metavar="FILE.png", help="Draw how well it went.")
+    ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Do only what is missing or failed.")
+    ] = False,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Lay images on a reference, or straighten them from four corners."""
+    fit = FitOptions(motion, solver, stack)
+    recipe = Recipe(reference, page, mask, fit, shared, corners, aspect, using, scale, fill, format)
+    from ptl_cli.workflows.rectify.job import rectify_files
+    from ptl_cli.workflows.rectify.record import VERSION
+
+    with working() as on_progress:
+        outcome = rectify_files(
+            Request(tuple(inputs), recipe, output, report_file, overwrite, resume), on_progress
+        )
+    failures = [entry for entry in outcome.results if entry["status"] == "failed"]
+    lines = _summary(outcome, failures)
+    if as_json:
+        for line in lines:
+            note(line)
+    report(
+        as_json, {"version": VERSION, "results": outcome.results, "reports": outcome.reports}, lines
+    )
+    raise typer.Exit(
+        0 if not failures else FAILED if len(failures) == len(outcome.results) else SOME_FAILED
+    )
+
+
+def _summary(outcome: "Outcome", failures: list[dict[str, Any]]) -> list[str]:
+    lines = [f"Failed: {_failure(entry)}" for entry in failures[:_MOST_FAILURES_NAMED]]
+    if len(failures) > _MOST_FAILURES_NAMED:
+        lines.append(f"...and {len(failures) - _MOST_FAILURES_NAMED:,} more, which --json lists")
+    first, done = outcome.results[0], len(outcome.results) - len(failures)
+    if len(outcome.results) > 1:
+        lines.append(
+            f"{done:,} ok, {len(failures):,} failed" + (f"; wrote {outcome.output}" if done else "")
+        )
+    elif done:
+        lines.append(f"Wrote {first['output']}")
+        if None not in (first.get("mse_before"), first.get("mse_after")):
+            errors = f"MSE {first['mse_before']:.2g} before, {first['mse_after']:.2g} after"
+            lines.append(f"Aligned, with confidence {first['confidence']:.2f}; {errors}")
+    if outcome.reports:
+        lines.append(f"Report: {', '.join(map(str, outcome.reports))}")
+    return lines
+
+
+def _failure(entry: dict[str, Any]) -> str:
+    name = entry["file"] + (f", page {entry['page']}" if "page" in entry else "")
+    return (
+        entry["reason"] if entry["reason"].startswith(f"{name}: ") else f"{name}: {entry['reason']}"
+    )

@@ -1,0 +1,35 @@
+"""Convex polygons, as (n, 2) corners."""
+
+import numpy as np
+
+from ptl_cli.geometry.homography import Size, frame_corners
+
+
+def overlap(source: Size, target: Size, target_from_source: np.ndarray) -> np.ndarray:
+    """The part of the source's frame that lands inside the target's, in the source's pixels."""
+    x, y, w = target_from_source
+    # Each edge of the target is a half-plane in the source. Together they exclude w < 0 too.
+    edges = np.array(
+        [x + w / 2, y + w / 2, (target.width - 0.5) * w - x, (target.height - 0.5) * w - y]
+    )
+    corners = frame_corners(source).tolist()
+    for a, b, c in edges.tolist():
+        kept = []
+        for (x0, y0), (x1, y1) in zip(corners, corners[1:] + corners[:1], strict=True):
+            here, there = a * x0 + b * y0 + c, a * x1 + b * y1 + c
+            if here >= 0:
+                kept.append([x0, y0])
+            if here * there < 0:
+                share = here / (here - there)
+                kept.append([x0 + share * (x1 - x0), y0 + share * (y1 - y0)])
+        corners = kept
+    return np.array(corners).reshape(-1, 2)
+
+
+def area(corners: np.ndarray) -> float:
+    x, y = corners.T
+    return (
+        float(abs(x[:-1] @ y[1:] - x[1:] @ y[:-1] + x[-1] * y[0] - x[0] * y[-1]) / 2)
+        if len(x)
+        else 0.0
+    )

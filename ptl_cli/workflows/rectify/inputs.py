@@ -1,0 +1,123 @@
+"""The images that a job covers."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from ptl_cli.datasets.dataset import Dataset
+from ptl_cli.datasets.sources import (
+    is_array_set,
+    is_folder,
+    is_member,
+    load_dataset,
+    load_pages,
+    stem_of,
+)
+from ptl_cli.errors import InputError
+from ptl_cli.images.find import find_images
+from ptl_cli.images.formats import FORMATS
+from ptl_cli.images.picture import Picture
+from ptl_cli.workflows.rectify.record import is_output_folder
+
+
+class Member(NamedTuple):
+    dataset: Dataset
+    split: str
+    number: int
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    name: str  # by which a user could give it
+    place: Path  # in a folder that mirrors the inputs
+    member: Member | None = None
+
+    def pages(self) -> list[Picture]:
+        if self.member is None:
+            return load_pages(self.name)
+        dataset, split, number = self.member
+        return [Picture(dataset.splits[split].pixels[number])]
+
+
+def find_sources(inputs: Sequence[str], output: Path | None) -> list[Source]:
+    inputs = list(dict.fromkeys(inputs))
+    if sets := [name for name in inputs if is_array_set(name)]:
+        if len(inputs) > 1:
+            raise InputError(f"{sets[0]} is a data set, which must be the only input")
+        return members_of(load_dataset(sets[0]))
+    for name in inputs:
+        if (
+            not (is_folder(name) or is_member(name) or Path(name).exists())
+            or is_folder(name) != Path(name).is_dir()
+        ):
+            raise InputError(f"{name}: no such image, folder or data set")
+
+    # Outputs mirror the inputs from the deepest folder that holds them all.
+    paths = {
+        name: Path(os.path.normpath(Path(name).absolute()))
+        for name in inputs
+        if not is_member(name)
+    }
+    folders = [path if path.is_dir() else path.parent for path in paths.values()]
+    root = Path(os.path.commonpath(folders or [Path.cwd()]))
+    sources: dict[Path, Source] = {}
+    for name in inputs:
+        if is_member(name):
+            found = [Source(name, Path(f"{stem_of(name)}.png"))]
+        elif is_folder(name):
+            files = images_in(Path(name), output)
+            found = [
+                Source(str(name / file), paths[name].relative_to(root) / file) for file in files
+            ]
+        else:
+            found = [Source(name, paths[name].relative_to(root))]
+        sources |= {source.place: source for source in found}
+    return list(sources.values())
+
+
+def members_of(dataset: Dataset) -> list[Source]:
+    return [
+        Source(
+            f"{dataset.name}:{name}:{number}",
+            Path(name, f"{number}.png"),
+            Member(dataset, name, number),
+        )
+        for name, split in dataset.splits.items()
+        for number in range(len(split))
+    ]
+
+
+def images_in(folder: Path, output: Path | None = None) -> list[Path]:
+    """Without the results of this job or an earlier one."""
+
+    def is_output(inner: Path) -> bool:
+        return is_output_folder(inner) or (
+            output is not None and inner.resolve() == output.resolve()
+        )
+
+    return find_images(folder, skips=is_output).images
+
+
+def output_places(sources: Sequence[Source], suffix: str | None) -> dict[Source, Path]:
+    """Where `a.jpg` and `a.png` would get one name, both keep their own suffix inside it."""
+    wanted = {}
+    for source in sources:
+        own = source.place.suffix if source.place.suffix.lower() in FORMATS else ".png"
+        wanted[source] = source.place.with_suffix(suffix or own)
+    while True:
+        claims = Counter(str(place).lower() for place in wanted.values())
+        clashing = [
+            source
+            for source, place in wanted.items()
+            if claims[str(place).lower()] > 1 and place != source.place
+        ]
+        longer = {
+            source: source.place.with_name(source.place.name + wanted[source].suffix)
+            for source in clashing
+        }
+        if all(wanted[source] == place for source, place in longer.items()):
+            return wanted
+        wanted |= longer

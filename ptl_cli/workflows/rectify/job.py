@@ -1,0 +1,73 @@
+"""The whole job."""
+
+from collections.abc import Sequence
+from contextlib import closing, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from ptl_cli.batch import OnProgress, ignore_progress, map_in_order
+from ptl_cli.errors import PtlError
+from ptl_cli.workflows.rectify.destinations import choose_destination
+from ptl_cli.workflows.rectify.inputs import Source, find_sources
+from ptl_cli.workflows.rectify.record import Entry, failed_entry
+from ptl_cli.workflows.rectify.rectifier import Rectifier
+from ptl_cli.workflows.rectify.reporting import check_report, write_report
+from ptl_cli.workflows.rectify.request import Request
+
+
+@dataclass(frozen=True)
+class Outcome:
+    results: list[Entry]  # in the inputs' order
+    output: Path
+    reports: list[Path]
+
+
+def rectify_files(request: Request, on_progress: OnProgress = ignore_progress) -> Outcome:
+    recipe, sources = request.recipe, find_sources(request.inputs, request.output)
+    inputs = _files_read(request, sources)
+    destination = choose_destination(request, sources, inputs)
+    reports = check_report(request, len(sources), inputs, destination.path)
+    rectifier = Rectifier(recipe)
+    waiting = [source for source in sources if source not in destination.entries]
+    if recipe.shared and waiting:
+        rectifier.learn_shared_fit(sources)
+    is_alone = len(sources) == 1 and not Path(request.inputs[0]).is_dir()
+    losses: list[list[float]] = []
+
+    def work(source: Source) -> tuple[Any, list[Entry]]:
+        pages = rectifier(source)
+        if is_alone:
+            losses[:] = pages[0].losses
+        pictures = [page.picture for page in pages if page.picture]
+        return destination.encode(source, pictures) if pictures else None, [
+            page.entry for page in pages
+        ]
+
+    # With a file on each core, BLAS's own threads would only get in the way.
+    with nullcontext() if is_alone else threadpool_limits(1, "blas"):
+        # A lone input that cannot be used is bad input, and must change nothing.
+        done = (
+            (one for one in [work(waiting[0])])
+            if is_alone and waiting
+            else map_in_order(work, waiting, on_progress)
+        )
+        with destination.opened(), closing(done):
+            for outcome, source in zip(done, waiting, strict=True):
+                if isinstance(outcome, PtlError):
+                    outcome = None, [failed_entry(source.name, rectifier.method, str(outcome))]
+                destination.add(source, *outcome)
+
+    results = [(source, entry) for source in sources for entry in destination.entries[source]]
+    reports = write_report(reports, results, rectifier, losses)
+    return Outcome([entry for _, entry in results], destination.path, reports)
+
+
+def _files_read(request: Request, sources: Sequence[Source]) -> list[Path]:
+    recipe = request.recipe
+    names = [*request.inputs, recipe.reference, recipe.mask, recipe.using]
+    if request.output and request.output.is_file():  # which could be one inside an input folder
+        names += [source.name for source in sources]
+    return [Path(name) for name in names if name and Path(name).exists()]

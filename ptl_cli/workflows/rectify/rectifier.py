@@ -1,0 +1,146 @@
+"""A recipe, turned into the function that rectifies any one input."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ptl_cli.errors import InputError, PtlError
+from ptl_cli.images.colours import parse_colour
+from ptl_cli.images.picture import Picture
+from ptl_cli.rectification.align import Alignment, align, align_shared
+from ptl_cli.rectification.corners import check_aspect, check_corners
+from ptl_cli.rectification.methods import Look, from_corners, from_saved, onto_reference
+from ptl_cli.rectification.options import parse_scale
+from ptl_cli.rectification.overlay import Pair
+from ptl_cli.rectification.prepared import Prepared
+from ptl_cli.rectification.result import Method, Rectified
+from ptl_cli.rectification.verdict import Verdict, check
+from ptl_cli.workflows.rectify.inputs import Source
+from ptl_cli.workflows.rectify.record import Entry, entry_for, saved_fits
+from ptl_cli.workflows.rectify.references import Reference, pair_references
+from ptl_cli.workflows.rectify.request import Recipe
+
+_SHARED_PAIRS, _SHARED_PIXELS = 2048, 16_000_000  # that a shared fit learns from
+_log = logging.getLogger(__name__)
+
+
+class Page(NamedTuple):
+    entry: Entry
+    picture: Picture | None
+    losses: list[list[float]]
+
+
+class Rectifier:
+    def __init__(self, recipe: Recipe) -> None:
+        """Reads and checks all that the recipe names."""
+        self.recipe = recipe
+        self.look = Look(
+            parse_scale(recipe.scale or 1),
+            None if recipe.fill is None else parse_colour(recipe.fill),
+        )
+        self.reference_for: Callable[[Source], Reference] | None = None
+        self.method: Method = (
+            "reference" if recipe.reference is not None else "saved" if recipe.using else "corners"
+        )
+        self._shared: tuple[Alignment, Pair] | None = None
+        if recipe.reference is not None:
+            self.reference_for = pair_references(recipe.reference, recipe.page, recipe.mask)
+        elif recipe.using:
+            self._saved_fit_for = saved_fits(recipe.using)
+        else:
+            self._corners = check_corners(str(recipe.corners).replace(",", " ").split())
+            self._aspect = None if recipe.aspect is None else check_aspect(recipe.aspect)
+
+    def learn_shared_fit(self, sources: Sequence[Source]) -> None:
+        """From a sample of the pairs. A set's other splits stay unseen."""
+        training = [
+            source for source in sources if source.member and source.member.split == "train"
+        ] or sources
+        pairs: list[Pair] = []
+        for index in np.random.default_rng(0).permutation(len(training))[:_SHARED_PAIRS]:
+            pairs += [
+                pair
+                for pair in self._pairs_of(training[index])
+                if _alike(pair, (pairs or [pair])[0])
+            ]
+            if (
+                sum(one.level(one.finest)[0].size for pair in pairs for one in pair)
+                > _SHARED_PIXELS
+            ):
+                break
+        if pairs:
+            _log.info("Fitting one warp to %s of the pairs", f"{len(pairs):,}")
+            self._shared = align_shared(pairs, self.recipe.fit), pairs[0]
+
+    def __call__(self, source: Source) -> list[Page]:
+        pictures, pages = source.pages(), []
+        reference = self.reference_for(source) if self.reference_for else None
+        for number, picture in enumerate(pictures, 1):
+            result = self._rectify(source, picture.pixels, reference)
+            entry, dpi = entry_for(source.name, result), None
+            if len(pictures) > 1:
+                entry["page"] = number
+            if reference and result.image is not None:
+                entry["reference_page"] = reference.numbers[result.reference_page]
+                dpi = _scaled_dpi(reference.pictures[result.reference_page], result.image)
+            drawn = None if result.image is None else replace(picture, pixels=result.image, dpi=dpi)
+            pages.append(Page(entry, drawn, result.losses))
+        return pages
+
+    def _rectify(
+        self, source: Source, pixels: np.ndarray, reference: Reference | None
+    ) -> Rectified:
+        if self.method == "saved":
+            return from_saved(pixels, self._saved_fit_for(source.name), self.look)
+        if reference is None:
+            return from_corners(pixels, self._corners, self._aspect, self.look)
+        image = Prepared(pixels)
+        pairs = [Pair(image, page) for page in reference.prepared]
+        alignment = self._check_shared(pairs) if self._shared else align(pairs, self.recipe.fit)
+        look = (
+            replace(self.look, scale="auto")
+            if reference.is_pdf and not self.recipe.scale
+            else self.look
+        )
+        return onto_reference(pixels, pairs, alignment, look)
+
+    def _check_shared(self, pairs: list[Pair]) -> Alignment:
+        assert self._shared is not None
+        (alignment, example), pair = self._shared, pairs[0]
+        if not _alike(pair, example):
+            return Alignment(
+                Verdict(
+                    0.0,
+                    "the pair differs in size from those that share the warp",
+                )
+            )
+        return (
+            replace(alignment, verdict=check(pair, alignment.fit.image_from_reference))
+            if alignment.fit
+            else alignment
+        )
+
+    def _pairs_of(self, source: Source) -> list[Pair]:
+        assert self.reference_for is not None
+        try:
+            reference, pages = self.reference_for(source), source.pages()
+        except PtlError:
+            return []  # it is reported when its turn comes
+        if len(reference.prepared) > 1:
+            raise InputError("--shared needs one page of the reference; choose it with --page")
+        return [Pair(Prepared(page.pixels), reference.prepared[0]) for page in pages]
+
+
+def _alike(pair: Pair, other: Pair) -> bool:
+    return (pair.image.size, pair.reference.size) == (other.image.size, other.reference.size)
+
+
+def _scaled_dpi(reference: Picture, result: np.ndarray) -> tuple[float, float] | None:
+    """So that the result prints at the reference's size."""
+    if reference.dpi is None:
+        return None
+    down, across = np.divide(result.shape[:2], reference.pixels.shape[:2]).tolist()
+    return reference.dpi[0] * across, reference.dpi[1] * down

@@ -1,0 +1,100 @@
+"""`--report`: which picture to draw, and of which results."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ptl_cli.errors import InputError, PtlError
+from ptl_cli.geometry.homography import Size
+from ptl_cli.images.formats import format_of
+from ptl_cli.images.write import write_pages
+from ptl_cli.outputs import check_file
+from ptl_cli.reports.alignment import Shown, draw_alignment, draw_contact_sheet, draw_stack
+from ptl_cli.workflows.rectify.inputs import Source
+from ptl_cli.workflows.rectify.record import Entry
+from ptl_cli.workflows.rectify.rectifier import Rectifier
+from ptl_cli.workflows.rectify.request import Request
+
+_ROWS_A_PAGE, _MOST_PAGES = 12, 20
+_STACK_COLUMNS = 8
+
+
+def check_report(request: Request, count: int, inputs: list[Path], output: Path) -> list[Path]:
+    """The name of each page that the report may need."""
+    if (first := request.report) is None:
+        return []
+    format_of(first)
+    pages = (
+        1
+        if request.recipe.fit.solver == "adam"
+        else min(math.ceil(count / _ROWS_A_PAGE), _MOST_PAGES)
+    )
+    paths = [first, *(first.with_stem(f"{first.stem}-{page + 1}") for page in range(1, pages))]
+    for path in paths:
+        if path.resolve() == output.resolve():
+            raise InputError(f"--report and --output are both {path}")
+        if path.exists() and any(folder.resolve() in path.resolve().parents for folder in inputs):
+            raise InputError(
+                f"{path} is in an input folder, where nothing is replaced; choose another name"
+            )
+        check_file(path, request.overwrite or request.resume, inputs)
+    return paths
+
+
+def write_report(
+    paths: list[Path],
+    results: Sequence[tuple[Source, Entry]],
+    rectifier: Rectifier,
+    losses: list[list[float]],
+) -> list[Path]:
+    """From the record and the files themselves, so that a resumed job's report is whole."""
+    if not paths:
+        return []
+    if stacked := [result for result in results if "stages" in result[1]]:
+        unseen = [
+            result for result in stacked if result[0].member and result[0].member.split != "train"
+        ]
+        shown = [_shown(*result, rectifier) for result in (unseen or stacked)[:_STACK_COLUMNS]]
+        write_pages(paths[0], [draw_stack(shown)])
+        return paths[:1]
+    if len(results) == 1:
+        write_pages(paths[0], [draw_alignment(_shown(*results[0], rectifier), losses)])
+        return paths
+    worst = sorted(
+        results, key=lambda result: (result[1]["status"] != "failed", result[1]["confidence"] or 0)
+    )
+    for number, path in enumerate(paths):
+        first = number * _ROWS_A_PAGE
+        rows = worst[first : first + _ROWS_A_PAGE]
+        title = f"Results {first + 1} to {first + len(rows)} of {len(worst):,}, the worst first"
+        write_pages(path, [draw_contact_sheet((_shown(*row, rectifier) for row in rows), title)])
+    return paths
+
+
+def _shown(source: Source, entry: Entry, rectifier: Rectifier) -> Shown:
+    image = reference = None
+    try:
+        image = source.pages()[entry.get("page", 1) - 1]
+        if rectifier.reference_for:
+            pages = rectifier.reference_for(source)
+            reference = pages.pictures[
+                pages.numbers.index(entry.get("reference_page", pages.numbers[0]))
+            ]
+    except PtlError:
+        pass  # the entry's reason says why
+    name = Path(source.name).name + (f", page {entry['page']}" if "page" in entry else "")
+    confidence = "" if entry["confidence"] is None else f", confidence {entry['confidence']:.2f}"
+    if entry["matrix"] is None:
+        return Shown(name, f"failed: {entry['reason']}", image, reference)
+    stages = list(np.array(entry.get("stages", [])))
+    return Shown(
+        name,
+        f"ok{confidence}",
+        image,
+        reference,
+        np.array(entry["matrix"]),
+        Size(*entry["size"]),
+        stages,
+    )

@@ -2,7 +2,12 @@
 
 from pathlib import Path
 
+import cv2
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont
+
+from ptl_cli.geometry.homography import Size
+from ptl_cli.geometry.warp import warp_image
 
 HERE = Path(__file__).parent
 INK, BLUE = "#20242c", "#2457a6"
@@ -46,6 +51,15 @@ def page():
     return sheet
 
 
+def photo(sheet):
+    """The page on a desk, seen from the side, and darker towards the bottom."""
+    corners = np.float32([[150, 50], [570, 120], [520, 670], [30, 560]])
+    frame = np.float32([[0, 0], [sheet.width, 0], sheet.size, [0, sheet.height]]) - 0.5
+    matrix = cv2.getPerspectiveTransform(frame, corners)
+    seen = warp_image(np.asarray(sheet), matrix, Size(600, 720), fill=(122, 96, 72))
+    return Image.fromarray(np.uint8(seen * np.linspace(1, 0.7, 720)[:, None, None]))
+
+
 def digit():
     """White on black, like the digits that `ptl train` learns."""
     canvas = Image.new("L", (112, 112))
@@ -55,4 +69,5 @@ def digit():
 
 if __name__ == "__main__":
     page().save(HERE / "page.png", optimize=True)
+    photo(page()).save(HERE / "photo.jpg", quality=85)
     digit().save(HERE / "digit.png", optimize=True)

@@ -17,7 +17,7 @@ _MOST_FAILURES_NAMED = 200
 EXAMPLES = examples(
     "ptl rectify photo.jpg --reference page.png --report report.png",
     "ptl rectify scans/ --reference form.pdf -o all.pdf",
-    "ptl rectify photo.jpg --corners 90,60,560,110,540,700,40,650 --aspect a4",
+    "ptl rectify photo.jpg --corners 150,50,570,120,520,670,30,560 --aspect a4",
     "ptl rectify frames/ --using results.json",
     "ptl rectify distorted.npz --reference mnist --shared --solver adam --stack 2",
 )

@@ -14,6 +14,7 @@ from ptl_cli.rectification.gauss_newton import Fit, fit, level_areas
 from ptl_cli.rectification.options import FitOptions, Motion
 from ptl_cli.rectification.overlay import NoOverlap, Pair, working_frame
 from ptl_cli.rectification.starts import Start, last_resorts, searches
+from ptl_cli.rectification.threads import one_blas_thread
 from ptl_cli.rectification.verdict import CHECK_AREA, Verdict, check
 
 _POSE_FOUND = (
@@ -37,6 +38,7 @@ class Alignment:
 _NOTHING = Alignment(Verdict(0.0, "no part of the reference was found in the image"))
 
 
+@one_blas_thread()
 def align(candidates: Sequence[Pair], options: FitOptions) -> Alignment:
     """The best of the candidates, which pair one image with each page of a reference."""
     found = _search(candidates, options.motion)
@@ -47,6 +49,7 @@ def align(candidates: Sequence[Pair], options: FitOptions) -> Alignment:
     return _polish([candidates[found.choice]], found, options.motion)
 
 
+@one_blas_thread()
 def align_shared(pairs: Sequence[Pair], options: FitOptions) -> Alignment:
     """One matrix for all the pairs, whose images have one size and whose references have one."""
     scouts = [_search([pair], options.motion) for pair in pairs[:_SCOUTS]]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
@@ -10,13 +9,13 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ptl_cli.batch import usable_cores
 from ptl_cli.geometry.homography import Size, affine, frame_corners, project
 from ptl_cli.geometry.warp import resize_matrix
 from ptl_cli.rectification.prepared import Prepared
+from ptl_cli.rectification.threads import side_by_side
 
 _RATIO = 0.85  # of the best match's distance to that of the best one elsewhere
-_CHUNK = 1024
+_CHUNK = 512
 _PIXELS_A_FEATURE = 100
 
 
@@ -38,9 +37,9 @@ def find_features(images: Sequence[Prepared], side: int, tilts: Sequence[float])
     jobs = [
         (one, scale, *view) for one, scale in zip(images, scales, strict=True) for view in views
     ]
-    with ThreadPoolExecutor(usable_cores()) as pool:  # SIFT spreads poorly over threads by itself
-        found = pool.map(lambda job: job[0].remember(job[1:], partial(_detect, *job)), jobs)
-        joined = [map(np.concatenate, zip(*islice(found, len(views)), strict=True)) for _ in images]
+    # SIFT spreads poorly over threads by itself.
+    found = iter(side_by_side(lambda job: job[0].remember(job[1:], partial(_detect, *job)), jobs))
+    joined = [map(np.concatenate, zip(*islice(found, len(views)), strict=True)) for _ in images]
     return [
         Features(points, descriptors, 1 / scale)
         for (points, descriptors), scale in zip(joined, scales, strict=True)
@@ -52,9 +51,8 @@ def match(first: Features, second: Features) -> tuple[np.ndarray, np.ndarray]:
     if min(len(first.points), len(second.points)) < 2:
         return np.empty((0, 2)), np.empty((0, 2))
     chunks = np.split(first.descriptors, range(_CHUNK, len(first.points), _CHUNK))
-    partners, ratios = map(
-        np.concatenate, zip(*(_nearest(chunk, second) for chunk in chunks), strict=True)
-    )
+    nearest = side_by_side(partial(_nearest, others=second), chunks)
+    partners, ratios = map(np.concatenate, zip(*nearest, strict=True))
     order = np.argsort(ratios, kind="stable")[: np.count_nonzero(ratios < _RATIO)]
     for features, index in ((first, np.arange(len(partners))), (second, partners)):
         cells = np.round(features.points[index[order]] / (3 * features.pixel)) @ (1, 2**20)

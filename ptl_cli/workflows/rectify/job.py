@@ -1,12 +1,10 @@
 """The whole job."""
 
 from collections.abc import Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-from threadpoolctl import threadpool_limits
 
 from ptl_cli.batch import OnProgress, ignore_progress, map_in_order
 from ptl_cli.errors import PtlError
@@ -46,19 +44,13 @@ def rectify_files(request: Request, on_progress: OnProgress = ignore_progress) -
             page.entry for page in pages
         ]
 
-    # With a file on each core, BLAS's own threads would only get in the way.
-    with nullcontext() if is_alone else threadpool_limits(1, "blas"):
-        # A lone input that cannot be used is bad input, and must change nothing.
-        done = (
-            (one for one in [work(waiting[0])])
-            if is_alone and waiting
-            else map_in_order(work, waiting, on_progress)
-        )
-        with destination.opened(), closing(done):
-            for outcome, source in zip(done, waiting, strict=True):
-                if isinstance(outcome, PtlError):
-                    outcome = None, [failed_entry(source.name, rectifier.method, str(outcome))]
-                destination.add(source, *outcome)
+    # A lone input that cannot be used is bad input, and must change nothing.
+    alone = [work(source) for source in waiting] if is_alone else None
+    with destination.opened(), closing(map_in_order(work, waiting, on_progress)) as many:
+        for outcome, source in zip(alone or many, waiting, strict=True):
+            if isinstance(outcome, PtlError):
+                outcome = None, [failed_entry(source.name, rectifier.method, str(outcome))]
+            destination.add(source, *outcome)
 
     results = [(source, entry) for source in sources for entry in destination.entries[source]]
     reports = write_report(reports, results, rectifier, losses)

@@ -77,3 +77,9 @@ def affine(linear: np.ndarray | float, shift: np.ndarray | float = 0.0) -> np.nd
     matrix[:2, :2] = linear if np.ndim(linear) else np.eye(2) * linear
     matrix[:2, 2] = shift
     return matrix
+
+
+def rotation(radians: np.ndarray | float) -> np.ndarray:
+    """(..., 2, 2), from x towards y."""
+    cos, sin = np.cos(radians), np.sin(radians)
+    return np.stack([np.stack([cos, -sin], axis=-1), np.stack([sin, cos], axis=-1)], axis=-2)

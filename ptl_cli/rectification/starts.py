@@ -9,13 +9,15 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ptl_cli.geometry.homography import Size, affine, frame_corners
+from ptl_cli.geometry.homography import Size, affine, frame_corners, rotation
 from ptl_cli.geometry.warp import resize_matrix
-from ptl_cli.rectification.features import find_features, match
+from ptl_cli.rectification.features import find_features
+from ptl_cli.rectification.matching import match, most_consistent
 from ptl_cli.rectification.overlay import Pair
 
 _SMALLEST_SIDE = 64  # that has features to match
 _FEWEST_INLIERS = 7
+_CONSISTENT = 50
 _THUMBNAIL = 32
 _TURNS = 24
 
@@ -45,7 +47,7 @@ def last_resorts(pair: Pair) -> list[Search]:
     if _side(pair) < _SMALLEST_SIDE:
         return []
     finest = [partial(from_matches, side=1800)] if _side(pair) > 1200 else []
-    return [from_moments, partial(from_matches, side=800, tilts=(1, 2.8, 6)), *finest]
+    return [from_moments, partial(from_matches, side=800, tilts=(1, 3.5, 7.5)), *finest]
 
 
 def _side(pair: Pair) -> float:
@@ -55,24 +57,32 @@ def _side(pair: Pair) -> float:
 
 def from_matches(pair: Pair, side: int, tilts: tuple[float, ...] = (1,)) -> Iterator[Start]:
     of_image, of_reference = find_features(pair, side, tilts)
-    sources, targets = match(of_reference, of_image)
-    for _ in range(2):  # the largest consensus may be a repeated pattern, or the background
-        if len(sources) < _FEWEST_INLIERS:
+    of_reference, of_image = match(of_reference, of_image)
+    sources, targets, tolerance = of_reference.points, of_image.points, 2.5 * of_image.pixel
+    unexplained = np.ones(len(sources), bool)
+
+    def consensus(chosen: np.ndarray) -> Iterator[Start]:
+        if len(chosen) < _FEWEST_INLIERS:
             return
         matrix, inliers = cv2.findHomography(
-            sources,
-            targets,
+            sources[chosen],
+            targets[chosen],
             cv2.USAC_MAGSAC,
-            2.5 * of_image.pixel,
+            tolerance,
             maxIters=10_000,
             confidence=0.999,
         )
-        if matrix is None or inliers.sum() < _FEWEST_INLIERS:
-            return
-        agreeing = inliers.ravel() > 0
-        in_front = np.sign(matrix[2] @ (*sources[agreeing].mean(axis=0), 1))
-        yield Start(matrix * in_front, sources[agreeing], area=128**2)
-        sources, targets = sources[~agreeing], targets[~agreeing]
+        agreeing = chosen[:0] if matrix is None else chosen[inliers.ravel() > 0]
+        if len(agreeing) >= _FEWEST_INLIERS and unexplained[agreeing].mean() > 0.3:
+            unexplained[agreeing] = False
+            in_front = np.sign(matrix[2] @ (*sources[agreeing].mean(axis=0), 1))
+            yield Start(matrix * in_front, sources[agreeing], area=128**2)
+
+    yield from consensus(np.arange(len(sources)))
+    if len(sources) > _CONSISTENT:
+        yield from consensus(most_consistent(of_reference, of_image, _CONSISTENT))
+    if not unexplained.all():  # what was found may be a repeated pattern, or the background
+        yield from consensus(np.flatnonzero(unexplained))
 
 
 def from_frames(pair: Pair) -> Iterator[Start]:
@@ -103,10 +113,11 @@ def from_moments(pair: Pair) -> Iterator[Start]:
         return
     to_image, to_reference = _from_whitened(image), _from_whitened(reference)
     angles = np.linspace(0, 2 * np.pi, _TURNS, endpoint=False)
-    turns = [
-        affine(np.array([[math.cos(a), -math.sin(a)], [math.sin(a), math.cos(a)]])) for a in angles
-    ]
-    matrices = to_image @ np.array(turns) @ np.linalg.inv(to_reference)
+    matrices = (
+        to_image
+        @ np.array([affine(turn) for turn in rotation(angles)])
+        @ np.linalg.inv(to_reference)
+    )
     laid = np.array(
         [
             cv2.warpAffine(image, m[:2], size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)

@@ -1,0 +1,90 @@
+"""The folder of results that mirrors the inputs, and can be resumed."""
+
+import json
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from ptl_cli.errors import InputError
+from ptl_cli.images.picture import Picture
+from ptl_cli.images.write import encode_pages
+from ptl_cli.outputs import check_folder, check_replaceable, names_inside, write_file
+from ptl_cli.workflows.rectify.destinations import Destination
+from ptl_cli.workflows.rectify.inputs import Source
+from ptl_cli.workflows.rectify.record import RECORD, VERSION, is_output_folder, read_record
+from ptl_cli.workflows.rectify.request import Request
+
+
+class Mirror(Destination):
+    """Files are written as they come. The record claims them first, so any stop can be resumed."""
+
+    def __init__(
+        self, path: Path, places: dict[Source, Path], request: Request, inputs: Sequence[Path]
+    ) -> None:
+        super().__init__(path)
+        check_folder(path, request.overwrite or request.resume, inputs)
+        earlier = read_record(path / RECORD) if is_output_folder(path) else {}
+        self._earlier = names_inside(earlier.get("written", []))
+        ours = {RECORD, *self._earlier} if earlier else set()
+        check_replaceable(path, [RECORD, *places.values()], ours)
+        self._places, self._resumes = places, request.resume
+        self._recipe = json.loads(json.dumps(asdict(request.recipe), default=str))
+        if request.resume and earlier:
+            self._resume(earlier)
+
+    def encode(self, source: Source, pages: list[Picture]) -> bytes:
+        return encode_pages(self.path / self._places[source], pages)
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        self._claimed = self._earlier | set(self._places.values())
+        self._save()
+        try:
+            yield
+            self._remove_stale()
+        finally:
+            self._save()
+
+    def _write(self, source: Source, encoded: bytes) -> Path:
+        if time.monotonic() > self._next_save:
+            self._save()
+        write_file(self.path / self._places[source], encoded)
+        return self.path / self._places[source]
+
+    def _resume(self, earlier: dict[str, Any]) -> None:
+        for key, value in self._recipe.items():
+            if earlier.get("recipe", {}).get(key) != value:
+                raise InputError(f"{self.path} was made with another {key}, so it cannot resume")
+        by_file = defaultdict(list)
+        for entry in earlier["results"]:
+            by_file[entry.get("file")].append(entry)
+        for source, place in self._places.items():
+            entries, output = by_file[source.name], self.path / place
+            if {entry.get("status") for entry in entries} == {"ok"} and output.is_file():
+                self.entries[source] = [entry | {"output": str(output)} for entry in entries]
+
+    def _remove_stale(self) -> None:
+        """Earlier results for inputs that now failed; and, unless resuming, for any that are gone."""
+        stale = set(self._places.values()) if self._resumes else set(self._claimed)
+        for source, entries in self.entries.items():
+            if any(entry["output"] for entry in entries):
+                stale.discard(self._places[source])
+        for name in stale & self._earlier:
+            (self.path / name).unlink(missing_ok=True)
+        self._claimed -= stale
+
+    def _save(self) -> None:
+        started = time.monotonic()
+        record = {
+            "version": VERSION,
+            "recipe": self._recipe,
+            "results": [entry for source in self._places for entry in self.entries.get(source, [])],
+            "written": sorted(name.as_posix() for name in self._claimed),
+        }
+        write_file(self.path / RECORD, json.dumps(record).encode())
+        # So that a long record never takes more than a twentieth of the time.
+        self._next_save = time.monotonic() + max(1, 20 * (time.monotonic() - started))

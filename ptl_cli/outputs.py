@@ -29,10 +29,12 @@ def check_file(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None
     _check_writable(path.parent)
 
 
-def check_folder(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
+def check_folder(path: Path, overwrite: bool, inputs: Collection[Path] = ()) -> None:
     """Refuse, before any work, a folder that may not or cannot be written. An empty one is free."""
     if path.exists():
         _refuse_input(path, inputs)
+        if held := [source for source in inputs if path.resolve() in source.resolve().parents]:
+            raise InputError(f"{path} holds the input {held[0]}; write to a folder of its own")
         if not path.is_dir():
             raise InputError(f"{path} is a file; give --output the name of a folder")
         if not overwrite and any(path.iterdir()):
@@ -47,6 +49,11 @@ def check_replaceable(folder: Path, names: Iterable[Path], ours: Collection[Path
             raise InputError(
                 f"{folder / name} was not written by ptl; move it, or choose another name"
             )
+
+
+def names_inside(names: Iterable[str]) -> set[Path]:
+    """Of the names in a folder's record, those that do not lead out of the folder."""
+    return {path for path in map(Path, names) if not path.is_absolute() and ".." not in path.parts}
 
 
 def write_file(path: Path, data: bytes) -> None:

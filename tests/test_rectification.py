@@ -4,7 +4,16 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from scenes import blank_form, corner_error, corners_of, form_photo, hard_view, point_error, texture
+from scenes import (
+    WORDS,
+    blank_form,
+    corner_error,
+    corners_of,
+    form_photo,
+    hard_view,
+    point_error,
+    texture,
+)
 from threadpoolctl import threadpool_info
 
 from ptl_cli import PtlError, rectify
@@ -172,6 +181,45 @@ def test_a_filled_form_fits_its_own_template_only(quarter_turns, rng):
         8 if quarter_turns == 3 else 0.3
     )
     assert "detail lines up" in rectify(photo, blank_form(10 + quarter_turns)).reason
+
+
+def sheet_with_heading(lines_of_text):
+    sheet = np.full((990, 700), 255, np.uint8)
+    cv2.putText(sheet, "Harbour Office", (40, 70), cv2.FONT_HERSHEY_SIMPLEX, 1.2, 0, 2, cv2.LINE_AA)
+    for line in range(lines_of_text):
+        words = " ".join(np.random.default_rng(line).choice(WORDS, 9))
+        cv2.putText(
+            sheet, words, (40, 100 + 18 * line), cv2.FONT_HERSHEY_SIMPLEX, 0.45, 0, 1, cv2.LINE_AA
+        )
+    return sheet
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_ruled_lines_under_a_small_heading_are_not_off_by_a_row(seed):
+    form = sheet_with_heading(1)
+    form[140:940:28, 40:660] = 60
+    photo, truth = form_photo(np.random.default_rng(seed), form, seed, creased=False)
+    assert corner_error(rectify(photo, form).matrix, truth, form) < 1
+
+
+def test_a_busy_letterhead_does_not_outvote_a_sparse_page(rng):
+    forms = [sheet_with_heading(9), sheet_with_heading(9)]
+    for form in forms:
+        for top in range(int(rng.integers(290, 330)), 900, int(rng.integers(50, 90))):
+            left = int(rng.integers(40, 240))
+            cv2.putText(
+                form,
+                rng.choice(WORDS),
+                (left, top),
+                cv2.FONT_HERSHEY_SIMPLEX,
+                0.45,
+                0,
+                1,
+                cv2.LINE_AA,
+            )
+            form[top, left + 100 : left + 350] = 0
+    photo, _ = form_photo(rng, forms[0], 0, creased=False)
+    assert [rectify(photo, form).status for form in forms] == ["ok", "failed"]
 
 
 def test_digits():

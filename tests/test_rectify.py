@@ -210,6 +210,29 @@ def test_a_saved_fit_applies_to_other_images(ptl, encoding):
     assert "220 x 180" in square["reason"]
 
 
+def test_a_record_of_many_fits_serves_the_same_names(ptl):
+    save("in/a/x.png", posed())
+    save("in/b/x.png", REFERENCE)
+    fitted = ptl("rectify", "in", "--reference", "ref.png", "-o", "out", "--json").json["results"]
+    applied = ptl("rectify", "in", "--using", "out/results.json", "-o", "all.pdf", "--json").json[
+        "results"
+    ]
+    assert [result["matrix"] for result in applied] == [result["matrix"] for result in fitted]
+    assert len(pypdfium2.PdfDocument("all.pdf")) == 2
+
+
+def test_resume_keeps_other_results_and_notices_another_reference(ptl, refused):
+    save("in/a.png", posed())
+    save("in/b.png", posed())
+    flags = "--reference", "ref.png", "-o", "out", "--resume"
+    ptl("rectify", "in", *flags, "--report", "r.png")
+    assert ptl("rectify", "in/a.png", *flags, "--report", "r.png").status == 0
+    assert len(json.loads(Path("out/results.json").read_text())["results"]) == 2
+    refused("rectify", "in", *flags, "--report", "photo.png", cause="photo.png already exists")
+    save("ref.png", other())
+    refused("rectify", "in", *flags, cause="another reference")
+
+
 def test_corners_with_an_aspect(ptl):
     corners = cv2.perspectiveTransform(
         np.array([[[0.0, 0], [200, 0], [200, 150], [0, 150]]]) - 0.5, POSE
@@ -292,9 +315,11 @@ def test_copies_in_a_set_find_their_originals(ptl):
         ("photo.png ref.png --reference ref.png -o both.png", "folder or a .pdf"),
         ("photo.png ref.png --reference ref.png -o . --overwrite", "holds the input"),
         ("photo.png --reference ref.png --mask photo.png", "220 x 180"),
+        ("photo.png --reference . -o ref.png --overwrite", "also an input"),
+        ("photo.png --reference ref.png -o out --report out/photo.png", "name of a result"),
         ("photo.png --reference ref.png --page 2", "no page 2"),
         ("photo.png --reference ref.png --scale 0", "scale"),
-        ("photo.png --reference ref.png --scale 1000", "250 megapixels"),
+        ("photo.png --reference ref.png --scale 1e200", "250 megapixels"),
         ("photo.png --reference ref.png --stack 2", "adam"),
         ("photo.png --reference ref.png --format doc", "doc"),
         ("photo.png --corners 1,2,3", "eight numbers"),

@@ -3,7 +3,7 @@
 import json
 import logging
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from ptl_cli.errors import InputError, PtlError
 from ptl_cli.images.find import find_images
 from ptl_cli.images.read import read_pages
 from ptl_cli.images.write import encode_pages
-from ptl_cli.outputs import check_folder, check_replaceable, writing_folder
+from ptl_cli.outputs import check_folder, check_replaceable, names_inside, writing_folder
 
 VERSION = 1
 RECORD = Path("homographies.jsonl")
@@ -36,8 +36,6 @@ def distort_folder(
     val_is_test: bool = False,
 ) -> FolderResult:
     check_folder(target, overwrite, [source])
-    if target.resolve() in source.resolve().parents:
-        raise InputError(f"{target} holds the input; write to a folder of its own")
     files = _inputs(source, target)
     outputs = {file: _output_names(file, distortion.copies, val_is_test) for file in files}
     earlier = _recorded_files(target)
@@ -130,12 +128,9 @@ def _recorded_files(folder: Path) -> set[Path]:
         return set()
     try:
         lines = (folder / RECORD).read_text(encoding="utf-8-sig").split("\n")
-        names = [PurePosixPath(json.loads(line)["output"]) for line in lines if line.strip()]
+        names = names_inside(json.loads(line)["output"] for line in lines if line.strip())
     except (ValueError, KeyError, TypeError):
         raise InputError(
             f"{folder / RECORD} is damaged, so what ptl wrote there is unknown; choose another name"
         ) from None
-    return {
-        RECORD,
-        *(Path(name) for name in names if not name.is_absolute() and ".." not in name.parts),
-    }
+    return {RECORD, *names}

@@ -7,12 +7,17 @@ from ptl_cli.geometry.homography import Size, frame_corners
 
 def overlap(source: Size, target: Size, target_from_source: np.ndarray) -> np.ndarray:
     """The part of the source's frame that lands inside the target's, in the source's pixels."""
+    return clipped(frame_corners(source), target, target_from_source)
+
+
+def clipped(polygon: np.ndarray, target: Size, target_from_source: np.ndarray) -> np.ndarray:
+    """The part of `polygon` that lands inside the target's frame."""
     x, y, w = target_from_source
     # Each edge of the target is a half-plane in the source. Together they exclude w < 0 too.
     edges = np.array(
         [x + w / 2, y + w / 2, (target.width - 0.5) * w - x, (target.height - 0.5) * w - y]
     )
-    corners = frame_corners(source).tolist()
+    corners = polygon.tolist()
     for a, b, c in edges.tolist():
         kept = []
         for (x0, y0), (x1, y1) in zip(corners, corners[1:] + corners[:1], strict=True):

@@ -13,6 +13,7 @@ from PIL import Image
 from ptl_cli.errors import InputError
 from ptl_cli.images.formats import FORMATS, Format, enable_heif, format_of
 from ptl_cli.images.picture import Picture, has_alpha, over_background, to_depth, to_unit
+from ptl_cli.images.read import PDF_DPI
 from ptl_cli.outputs import write_file
 
 _OPTIONS: dict[str, dict[str, Any]] = {
@@ -22,7 +23,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "AVIF": {"quality": 90},
     "HEIF": {"quality": 90},
     "GIF": {"disposal": 2},
-    "PDF": {"quality": 95, "resolution": 200, "creationDate": None, "modDate": None},
+    "PDF": {"quality": 95, "resolution": PDF_DPI, "creationDate": None, "modDate": None},
 }
 
 
@@ -33,7 +34,14 @@ def write_pages(path: Path, pages: Sequence[Picture]) -> None:
 def append_to_pdf(path: Path, page: Picture) -> None:
     """Adds a page, or starts the file. Unlike `write_pages`, it needs only that one in memory."""
     image = Image.fromarray(_squeezed(_fitted(page, FORMATS[".pdf"]).pixels))
-    image.save(path, "PDF", append=path.exists(), dpi=page.dpi, title=None, **_OPTIONS["PDF"])
+    image.save(
+        path,
+        "PDF",
+        append=path.exists(),
+        dpi=page.dpi or (PDF_DPI, PDF_DPI),
+        title=None,
+        **_OPTIONS["PDF"],
+    )
 
 
 def encode_pages(path: Path, pages: Sequence[Picture]) -> bytes:

@@ -11,7 +11,7 @@ from ptl_cli.rectification.corners import check_aspect, check_corners
 from ptl_cli.rectification.methods import Look, from_corners, onto_reference
 from ptl_cli.rectification.options import FitOptions, Motion, Scale, Solver, parse_scale
 from ptl_cli.rectification.overlay import Pair
-from ptl_cli.rectification.prepared import Prepared
+from ptl_cli.rectification.prepared import Prepared, counted_pixels
 from ptl_cli.rectification.result import Rectified
 
 
@@ -31,7 +31,7 @@ def rectify(
 
     Args:
         image, reference: (H, W) grey, or (H, W, C) RGB, perhaps with alpha, of any size and depth.
-        mask: the reference's (H, W). Pixels where it is zero are ignored.
+        mask: the reference's (H, W). Pixels where it is zero or transparent are ignored.
         stack: how many PT layers the "adam" solver trains.
         corners: (4, 2) x and y, from the one that is to be the top left.
         aspect: for corners: "a4", "letter", "W:H" or width over height. By default it is estimated.
@@ -42,15 +42,17 @@ def rectify(
     """
     pixels, look = _as_pixels(image, "image"), Look(parse_scale(scale))
     options = FitOptions(motion, solver, stack)
-    if reference is not None and corners is None:
-        valid = None if mask is None else _as_pixels(mask, "mask")[..., 0] != 0
+    if reference is not None and corners is None and aspect is None:
+        valid = None if mask is None else counted_pixels(_as_pixels(mask, "mask"))
         pairs = [Pair(Prepared(pixels), Prepared(_as_pixels(reference, "reference"), valid))]
         result = onto_reference(pixels, pairs, align(pairs, options), look)
-    elif corners is not None and reference is None:
+    elif corners is not None and reference is None and mask is None and options == FitOptions():
         ratio = None if aspect is None else check_aspect(aspect)
         result = from_corners(pixels, check_corners(corners), ratio, look)
     else:
-        raise InputError("give either a reference or corners")
+        raise InputError(
+            "give a reference, with any mask, motion or solver; or corners, with any aspect"
+        )
     return (
         replace(result, image=result.image[..., 0])
         if result.image is not None and np.ndim(image) == 2

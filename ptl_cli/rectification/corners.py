@@ -17,9 +17,7 @@ from ptl_cli.geometry.homography import (
 from ptl_cli.geometry.polygons import area
 
 _PAPERS = {"a4": 210 / 297, "letter": 8.5 / 11}
-_FOCAL_LENGTH = (
-    0.7  # of the diagonal: a phone's. Solving for it from one rectangle is less accurate
-)
+_FOCAL_LENGTH = 0.7  # of the diagonal, as on a phone: safer than solving for it
 
 
 def check_corners(points: ArrayLike) -> np.ndarray:

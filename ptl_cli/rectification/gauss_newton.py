@@ -37,18 +37,24 @@ class _Samples(NamedTuple):
 
 
 def fit(
-    pairs: Sequence[Pair], start: Fit, motion: Motion, areas: Sequence[float], exact: bool = False
+    pairs: Sequence[Pair],
+    start: Fit,
+    motion: Motion,
+    areas: Sequence[float],
+    exact: bool = False,
+    focus: np.ndarray | None = None,
 ) -> Fit:
     """Refine one matrix for all the `pairs`, on a level of each of those `areas` in pixels.
 
-    If `exact`, the last level is worked to a hundredth of a pixel.
+    If `exact`, the last level is worked to a hundredth of a pixel. Given a `focus`, a polygon in
+    the reference, only that counts.
     """
     matrix, losses = start.image_from_reference, list(start.losses)
     for number, area in enumerate(areas, 1):
         last = exact and number == len(areas)
         losses.append([])
         for _ in range(_MOST_ROUNDS):
-            frame = working_frame(pairs[0], matrix, area)
+            frame = working_frame(pairs[0], matrix, area, focus)
             matrix, moved = _round(pairs, matrix, frame, motion, last, losses[-1])
             if moved < (0.5 if last else 1):
                 break

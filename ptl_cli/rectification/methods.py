@@ -13,12 +13,12 @@ from ptl_cli.geometry.polygons import area, overlap
 from ptl_cli.geometry.warp import resize_matrix, warp_image
 from ptl_cli.images.colours import Colour, as_pixel
 from ptl_cli.images.read import MOST_PIXELS
-from ptl_cli.rectification.align import Alignment
 from ptl_cli.rectification.corners import rectangle_from_corners
 from ptl_cli.rectification.options import Scale
 from ptl_cli.rectification.overlay import Pair
 from ptl_cli.rectification.prepared import Prepared
 from ptl_cli.rectification.result import Rectified
+from ptl_cli.rectification.search import Alignment
 
 _LARGEST_AUTO_AREA = 4  # times the input's, for a close-up of a small part of the reference
 
@@ -41,11 +41,8 @@ class SavedFit:
 def onto_reference(
     pixels: np.ndarray, candidates: Sequence[Pair], alignment: Alignment, look: Look
 ) -> Rectified:
-    (image, reference), fit, verdict = (
-        candidates[alignment.choice],
-        alignment.fit,
-        alignment.verdict,
-    )
+    image, reference = candidates[alignment.choice]
+    fit, verdict = alignment.fit, alignment.verdict
     result = Rectified(
         "reference",
         image.size,
@@ -92,8 +89,8 @@ def from_saved(pixels: np.ndarray, saved: SavedFit, look: Look) -> Rectified:
 def _drawn(
     result: Rectified, pixels: np.ndarray, matrix: np.ndarray, frame: Size, look: Look
 ) -> Rectified:
-    scale = _detail_scale(result.input_size, frame, matrix) if look.scale == "auto" else look.scale
-    if math.prod(frame) * scale**2 > MOST_PIXELS:
+    scale = _detail_scale(Size.of(pixels), frame, matrix) if look.scale == "auto" else look.scale
+    if math.prod(frame) * scale * scale > MOST_PIXELS:
         raise InputError(
             f"the output would pass the limit of {MOST_PIXELS // 10**6} megapixels; lower the scale"
         )

@@ -42,6 +42,6 @@ def parse_scale(scale: str | float) -> Scale:
             return "auto"
         if 0 < float(scale) < float("inf"):
             return float(scale)
-    except ValueError:
+    except (ValueError, TypeError):
         pass
     raise InputError(f"the scale must be auto or a positive number, got {scale!r}")

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ptl_cli.geometry.homography import Size, affine, local_affine
-from ptl_cli.geometry.polygons import area, overlap
+from ptl_cli.geometry.homography import Size, affine, frame_corners, local_affine
+from ptl_cli.geometry.polygons import area, clipped
 from ptl_cli.rectification.prepared import Prepared
 
 _SMALLEST_AREA = 64  # working pixels
@@ -39,11 +39,16 @@ class Frame:
 
 
 def working_frame(
-    pair: Pair, image_from_reference: np.ndarray, most_area: float = math.inf
+    pair: Pair,
+    image_from_reference: np.ndarray,
+    most_area: float = math.inf,
+    focus: np.ndarray | None = None,
 ) -> Frame:
+    """`focus` is a polygon in the reference, to which the frame is cut too."""
     if not np.isfinite(image_from_reference).all() or np.linalg.det(image_from_reference) <= 0:
         raise NoOverlap  # or none but a mirrored one
-    corners = overlap(pair.reference.size, pair.image.size, image_from_reference)
+    polygon = frame_corners(pair.reference.size) if focus is None else focus
+    corners = clipped(polygon, pair.image.size, image_from_reference)
     full_area = area(corners)
     if full_area < _SMALLEST_AREA:
         raise NoOverlap

@@ -12,7 +12,7 @@ import numpy as np
 from ptl_cli.errors import InputError
 from ptl_cli.geometry.homography import Size, affine
 from ptl_cli.geometry.warp import resize_matrix, warp_image
-from ptl_cli.images.picture import has_alpha, to_unit
+from ptl_cli.images.picture import has_alpha, to_unit, with_channels
 
 _FINEST_AREA = 4_000_000  # beyond it, more pixels cost time and add no precision that matters
 _CONTRAST_SAMPLES = 20_000
@@ -37,24 +37,22 @@ class Prepared:
         self._locks: dict[Hashable, threading.Lock] = {"levels": threading.Lock()}
 
         grey, step = self._levels[0][0], max(math.isqrt(grey.size // _CONTRAST_SAMPLES), 1)
-        values = (
-            grey[::step, ::step]
-            if valid is None
-            else grey[::step, ::step][valid[::step, ::step] > 0]
-        )
+        sparse = np.s_[::step, ::step]
+        values = grey[sparse] if valid is None else grey[sparse][valid[sparse] > 0]
         darkest, lightest = np.percentile(values, (0.1, 99.9)) if values.size else (0, 0)
-        # At least a quarter of the whole range, for a few marks on light paper.
+        # At least a quarter of the whole range, for a few marks on a plain ground.
         self.contrast = max(float(lightest - darkest), float(np.ptp(grey)) / 4)
         self.darkest = float(max(min(darkest, lightest - self.contrast), grey.min()))
 
     @cached_property
     def is_drawing(self) -> bool:
-        """Whether nearly all its detail is thin dark marks, as in a form or a page of text."""
+        """Whether it is mostly thin dark marks or flat colour, as forms and pages of text are."""
         number = max(round(math.log(math.prod(self.size) / 400**2, 4)), self.finest)
         grey = cv2.GaussianBlur(self.level(number)[0], (3, 3), 0.6)
         erased = cv2.morphologyEx(grey, cv2.MORPH_CLOSE, np.ones((9, 9)))
         left, detail = (cv2.norm(cv2.Laplacian(one, -1), cv2.NORM_L1) for one in (erased, grey))
-        return left < 0.22 * detail
+        flat = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((5, 5))) < 0.004 * self.contrast
+        return bool(left < 0.22 * detail or flat.mean() > 0.6)
 
     def level(self, number: int) -> tuple[np.ndarray, np.ndarray | None]:
         """The grey values, and 255 where they count: None if that is everywhere."""
@@ -71,9 +69,8 @@ class Prepared:
         grey, valid = self.level(number)
         from_level = matrix @ affine(2.0**number)
         valid = np.full(grey.shape, 255, np.uint8) if valid is None else valid
-        return warp_image(grey[..., None], from_level, size)[..., 0], cv2.warpPerspective(
-            valid, from_level, size
-        )
+        warped = warp_image(grey[..., None], from_level, size)[..., 0]
+        return warped, cv2.warpPerspective(valid, from_level, size)
 
     def resized(self, size: Size) -> tuple[np.ndarray, np.ndarray]:
         matrix = resize_matrix(self.size, size)
@@ -85,6 +82,17 @@ class Prepared:
             if key not in self._remembered:
                 self._remembered[key] = compute()
             return self._remembered[key]
+
+
+def counted_pixels(mask: np.ndarray) -> np.ndarray:
+    """Where an (H, W, C) mask is set: by its alpha if it uses that, else by its brightness."""
+    levels = to_unit(mask)
+    if has_alpha(mask):
+        levels = levels[..., -1:] if levels[..., -1].min() < 0.5 else levels[..., :-1]
+    levels = with_channels(levels, 1)[..., 0]
+    if not levels.any():
+        raise InputError("the mask is all black or transparent, so it would ignore every pixel")
+    return levels > levels.max() / 2  # which also serves masks of 0 and 1
 
 
 def _grey_and_valid(

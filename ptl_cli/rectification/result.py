@@ -20,7 +20,7 @@ class Rectified:
     """A failure is a value too: it has a `reason`, and no matrix or image."""
 
     method: Method
-    input_size: Size
+    input_size: Size | None = None  # unless it could not be read
     matrix: np.ndarray | None = None  # input pixels to output pixels
     image: np.ndarray | None = field(default=None, repr=False)
     reason: str | None = None
@@ -30,9 +30,7 @@ class Rectified:
     mse_after: float | None = None
     reference_page: int = 0
     losses: list[list[float]] = field(default_factory=list, repr=False)  # by level, then by step
-    stages: list[np.ndarray] = field(
-        default_factory=list, repr=False
-    )  # the matrix after each trained layer
+    stages: list[np.ndarray] = field(default_factory=list, repr=False)  # after each trained layer
 
     @property
     def status(self) -> Literal["ok", "failed"]:
@@ -44,7 +42,7 @@ class Rectified:
 
         from ptl_cli.layers.perspective import PerspectiveLayer
 
-        if self.matrix is None or self.image is None:
+        if self.matrix is None or self.image is None or self.input_size is None:
             raise PtlError(f"a failed fit has no layer: {self.reason}")
         theta = theta_from_matrix(self.matrix, self.input_size, Size.of(self.image))
         if theta[2, 2] < 1e-9:

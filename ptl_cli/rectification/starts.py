@@ -36,10 +36,11 @@ def searches(pair: Pair) -> list[Search]:
     """Cheapest first."""
     if _side(pair) < _SMALLEST_SIDE:
         return [lambda pair: chain(from_moments(pair), from_frames(pair))]
-    plain = [partial(from_matches, side=side) for side in (220, 440, 880) if side < 2 * _side(pair)]
-    first, *finer = plain or [partial(from_matches, side=220)]
+    small, medium, large = (partial(from_matches, side=side) for side in (220, 440, 880))
     tilted = partial(from_matches, side=300, tilts=(1, 2.8))
-    return [first, *finer[:1], from_frames, tilted, *finer[1:]]
+    if _side(pair) <= 220:
+        return [small, from_frames, tilted]
+    return [small, medium, from_frames, tilted, *([large] if _side(pair) > 440 else [])]
 
 
 def last_resorts(pair: Pair) -> list[Search]:
@@ -96,12 +97,8 @@ def from_frames(pair: Pair) -> Iterator[Start]:
     image, reference = (prepared.resized(size)[0] for prepared in pair)
     shift, _ = cv2.phaseCorrelate(reference, image, cv2.createHanningWindow(size, cv2.CV_32F))
     if np.abs(shift).max() > 2:
-        yield Start(
-            stretched @ affine(1, np.array(shift) / size * pair.reference.size),
-            corners,
-            area=48**2,
-            is_guess=True,
-        )
+        shifted = stretched @ affine(1, np.array(shift) / size * pair.reference.size)
+        yield Start(shifted, corners, area=48**2, is_guess=True)
 
 
 def from_moments(pair: Pair) -> Iterator[Start]:
@@ -111,44 +108,30 @@ def from_moments(pair: Pair) -> Iterator[Start]:
     image, reference = (np.abs(grey - np.median(grey)) for grey in thumbnails)
     if min(image.max(), reference.max()) < 1e-6:
         return
-    to_image, to_reference = _from_whitened(image), _from_whitened(reference)
+    to_image, from_reference = _from_whitened(image), np.linalg.inv(_from_whitened(reference))
     angles = np.linspace(0, 2 * np.pi, _TURNS, endpoint=False)
-    matrices = (
-        to_image
-        @ np.array([affine(turn) for turn in rotation(angles)])
-        @ np.linalg.inv(to_reference)
-    )
-    laid = np.array(
-        [
-            cv2.warpAffine(image, m[:2], size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
-            for m in matrices
-        ]
-    )
-    scores = (laid * reference).sum(axis=(1, 2)) / np.sqrt(
-        (laid * laid).sum(axis=(1, 2)) * (reference * reference).sum() + 1e-20
-    )
-    peaks = np.flatnonzero(
-        (scores >= np.roll(scores, 1)) & (scores >= np.roll(scores, -1)) & (scores > 0.6)
-    )
+    matrices = [to_image @ affine(turn) @ from_reference for turn in rotation(angles)]
+    scores = np.array([_likeness(image, reference, matrix) for matrix in matrices])
+    is_peak = scores >= np.maximum(np.roll(scores, 1), np.roll(scores, -1)).clip(min=0.6)
     # A symmetric shape fits either way up, and the smaller turn is the likelier.
-    for best in sorted(peaks, key=lambda peak: -scores[peak] - 0.05 * math.cos(angles[peak]))[:3]:
-        matrix = (
-            resize_matrix(size, pair.image.size)
-            @ matrices[best]
-            @ resize_matrix(pair.reference.size, size)
-        )
-        yield Start(matrix, frame_corners(pair.reference.size), area=_THUMBNAIL**2, is_guess=True)
+    order = np.argsort(-scores - 0.05 * np.cos(angles))
+    enlarge, reduce = resize_matrix(size, pair.image.size), resize_matrix(pair.reference.size, size)
+    corners = frame_corners(pair.reference.size)
+    for best in order[is_peak[order]][:3]:
+        yield Start(enlarge @ matrices[best] @ reduce, corners, area=_THUMBNAIL**2, is_guess=True)
+
+
+def _likeness(image: np.ndarray, reference: np.ndarray, image_from_reference: np.ndarray) -> float:
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    laid = cv2.warpAffine(image, image_from_reference[:2], Size.of(reference), flags=flags)
+    return float((laid * reference).sum()) / (cv2.norm(laid) * cv2.norm(reference) + 1e-20)
 
 
 def _from_whitened(ink: np.ndarray) -> np.ndarray:
     """The affine map from the frame in which the ink has mean 0 and unit covariance."""
     moments = cv2.moments(np.maximum(ink - 0.1 * ink.max(), 0))
-    spread = (
-        np.array([[moments["mu20"], moments["mu11"]], [moments["mu11"], moments["mu02"]]])
-        / moments["m00"]
+    x, y, xx, xy, yy = (
+        moments[key] / moments["m00"] for key in ("m10", "m01", "mu20", "mu11", "mu02")
     )
-    variances, axes = np.linalg.eigh(spread + 0.1 * np.eye(2))
-    return affine(
-        axes * np.sqrt(variances) @ axes.T,
-        np.array([moments["m10"], moments["m01"]]) / moments["m00"],
-    )
+    variances, axes = np.linalg.eigh([[xx + 0.1, xy], [xy, yy + 0.1]])
+    return affine(axes * np.sqrt(variances) @ axes.T, np.array([x, y]))

@@ -26,7 +26,11 @@ class Destination:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.earlier_report: Path | None = None  # of the job that is being resumed
         self.entries: dict[Source, list[Entry]] = {}
+
+    def writes(self, path: Path) -> bool:
+        return path.resolve() == self.path.resolve()
 
     def encode(self, source: Source, pages: list[Picture]) -> Any:
         return pages

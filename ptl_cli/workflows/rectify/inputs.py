@@ -1,7 +1,6 @@
 """The images that a job covers."""
 
 import os
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +17,6 @@ from ptl_cli.datasets.sources import (
 )
 from ptl_cli.errors import InputError
 from ptl_cli.images.find import find_images
-from ptl_cli.images.formats import FORMATS
 from ptl_cli.images.picture import Picture
 from ptl_cli.workflows.rectify.record import is_output_folder
 
@@ -49,10 +47,7 @@ def find_sources(inputs: Sequence[str], output: Path | None) -> list[Source]:
             raise InputError(f"{sets[0]} is a data set, which must be the only input")
         return members_of(load_dataset(sets[0]))
     for name in inputs:
-        if (
-            not (is_folder(name) or is_member(name) or Path(name).exists())
-            or is_folder(name) != Path(name).is_dir()
-        ):
+        if not (name and (is_member(name) or Path(name).exists())):
             raise InputError(f"{name}: no such image, folder or data set")
 
     # Outputs mirror the inputs from the deepest folder that holds them all.
@@ -99,25 +94,3 @@ def images_in(folder: Path, output: Path | None = None) -> list[Path]:
         )
 
     return find_images(folder, skips=is_output).images
-
-
-def output_places(sources: Sequence[Source], suffix: str | None) -> dict[Source, Path]:
-    """Where `a.jpg` and `a.png` would get one name, both keep their own suffix inside it."""
-    wanted = {}
-    for source in sources:
-        own = source.place.suffix if source.place.suffix.lower() in FORMATS else ".png"
-        wanted[source] = source.place.with_suffix(suffix or own)
-    while True:
-        claims = Counter(str(place).lower() for place in wanted.values())
-        clashing = [
-            source
-            for source, place in wanted.items()
-            if claims[str(place).lower()] > 1 and place != source.place
-        ]
-        longer = {
-            source: source.place.with_name(source.place.name + wanted[source].suffix)
-            for source in clashing
-        }
-        if all(wanted[source] == place for source, place in longer.items()):
-            return wanted
-        wanted |= longer

@@ -8,9 +8,10 @@ from typing import Any
 
 from ptl_cli.batch import OnProgress, ignore_progress, map_in_order
 from ptl_cli.errors import PtlError
-from ptl_cli.workflows.rectify.destinations import choose_destination
-from ptl_cli.workflows.rectify.inputs import Source, find_sources
-from ptl_cli.workflows.rectify.record import Entry, failed_entry
+from ptl_cli.rectification.result import Rectified
+from ptl_cli.workflows.rectify.inputs import Source, find_sources, images_in
+from ptl_cli.workflows.rectify.naming import choose_destination
+from ptl_cli.workflows.rectify.record import Entry, entry_for
 from ptl_cli.workflows.rectify.rectifier import Rectifier
 from ptl_cli.workflows.rectify.reporting import check_report, write_report
 from ptl_cli.workflows.rectify.request import Request
@@ -27,7 +28,7 @@ def rectify_files(request: Request, on_progress: OnProgress = ignore_progress) -
     recipe, sources = request.recipe, find_sources(request.inputs, request.output)
     inputs = _files_read(request, sources)
     destination = choose_destination(request, sources, inputs)
-    reports = check_report(request, len(sources), inputs, destination.path)
+    reports = check_report(request, len(sources), inputs, destination)
     rectifier = Rectifier(recipe)
     waiting = [source for source in sources if source not in destination.entries]
     if recipe.shared and waiting:
@@ -49,7 +50,8 @@ def rectify_files(request: Request, on_progress: OnProgress = ignore_progress) -
     with destination.opened(), closing(map_in_order(work, waiting, on_progress)) as many:
         for outcome, source in zip(alone or many, waiting, strict=True):
             if isinstance(outcome, PtlError):
-                outcome = None, [failed_entry(source.name, rectifier.method, str(outcome))]
+                failure = Rectified(rectifier.method, reason=str(outcome))
+                outcome = None, [entry_for(source.name, failure)]
             destination.add(source, *outcome)
 
     results = [(source, entry) for source in sources for entry in destination.entries[source]]
@@ -60,6 +62,9 @@ def rectify_files(request: Request, on_progress: OnProgress = ignore_progress) -
 def _files_read(request: Request, sources: Sequence[Source]) -> list[Path]:
     recipe = request.recipe
     names = [*request.inputs, recipe.reference, recipe.mask, recipe.using]
-    if request.output and request.output.is_file():  # which could be one inside an input folder
+    # An existing file that is to be replaced could be one of those inside a folder.
+    if any(path and path.is_file() for path in (request.output, request.report)):
         names += [source.name for source in sources]
+        if recipe.reference and (folder := Path(recipe.reference)).is_dir():
+            names += [folder / file for file in images_in(folder)]
     return [Path(name) for name in names if name and Path(name).exists()]

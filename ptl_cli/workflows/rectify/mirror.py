@@ -1,5 +1,6 @@
 """The folder of results that mirrors the inputs, and can be resumed."""
 
+import hashlib
 import json
 import time
 from collections import defaultdict
@@ -15,8 +16,8 @@ from ptl_cli.images.write import encode_pages
 from ptl_cli.outputs import check_folder, check_replaceable, names_inside, write_file
 from ptl_cli.workflows.rectify.destinations import Destination
 from ptl_cli.workflows.rectify.inputs import Source
-from ptl_cli.workflows.rectify.record import RECORD, VERSION, is_output_folder, read_record
-from ptl_cli.workflows.rectify.request import Request
+from ptl_cli.workflows.rectify.record import RECORD, VERSION, Entry, is_output_folder, read_record
+from ptl_cli.workflows.rectify.request import Recipe, Request
 
 
 class Mirror(Destination):
@@ -32,9 +33,14 @@ class Mirror(Destination):
         ours = {RECORD, *self._earlier} if earlier else set()
         check_replaceable(path, [RECORD, *places.values()], ours)
         self._places, self._resumes = places, request.resume
-        self._recipe = json.loads(json.dumps(asdict(request.recipe), default=str))
+        self._recipe, self._report = _fingerprint(request.recipe), request.report
+        self._others: list[Entry] = []  # results of the resumed job, for inputs that this one lacks
         if request.resume and earlier:
             self._resume(earlier)
+
+    def writes(self, path: Path) -> bool:
+        names = [Path(), RECORD, *self._places.values()]
+        return path.resolve() in {self.path.resolve() / name for name in names}
 
     def encode(self, source: Source, pages: list[Picture]) -> bytes:
         return encode_pages(self.path / self._places[source], pages)
@@ -63,12 +69,14 @@ class Mirror(Destination):
         for entry in earlier["results"]:
             by_file[entry.get("file")].append(entry)
         for source, place in self._places.items():
-            entries, output = by_file[source.name], self.path / place
+            entries, output = by_file.pop(source.name, []), self.path / place
             if {entry.get("status") for entry in entries} == {"ok"} and output.is_file():
                 self.entries[source] = [entry | {"output": str(output)} for entry in entries]
+        self._others = [entry for entries in by_file.values() for entry in entries]
+        self.earlier_report = Path(earlier["report"]) if earlier.get("report") else None
 
     def _remove_stale(self) -> None:
-        """Earlier results for inputs that now failed; and, unless resuming, for any that are gone."""
+        """Earlier results of inputs that now failed and, unless resuming, of any that are gone."""
         stale = set(self._places.values()) if self._resumes else set(self._claimed)
         for source, entries in self.entries.items():
             if any(entry["output"] for entry in entries):
@@ -79,12 +87,24 @@ class Mirror(Destination):
 
     def _save(self) -> None:
         started = time.monotonic()
+        results = [entry for source in self._places for entry in self.entries.get(source, [])]
+        report = self._report or self.earlier_report
         record = {
             "version": VERSION,
             "recipe": self._recipe,
-            "results": [entry for source in self._places for entry in self.entries.get(source, [])],
+            "results": self._others + results,
+            "report": report and str(report),
             "written": sorted(name.as_posix() for name in self._claimed),
         }
         write_file(self.path / RECORD, json.dumps(record).encode())
         # So that a long record never takes more than a twentieth of the time.
         self._next_save = time.monotonic() + max(1, 20 * (time.monotonic() - started))
+
+
+def _fingerprint(recipe: Recipe) -> dict[str, Any]:
+    """The recipe as JSON, in which a file that it names counts by its content."""
+    fields = json.loads(json.dumps(asdict(recipe), default=str))
+    for key in ("reference", "mask", "using"):
+        if fields[key] and (file := Path(fields[key])).is_file():
+            fields[key] = f"sha256:{hashlib.sha256(file.read_bytes()).hexdigest()}"
+    return fields

@@ -18,25 +18,24 @@ RECORD = Path("results.json")
 Entry = dict[str, Any]
 
 
-def failed_entry(file: str, method: str, reason: str | None) -> Entry:
-    entry = {"file": file, "output": None, "status": "failed", "method": method, "matrix": None}
-    mse = {"mse_before": None, "mse_after": None} if method == "reference" else {}
-    return {**entry, "corners": None, "confidence": None, "reason": reason, **mse}
-
-
 def entry_for(file: str, result: Rectified) -> Entry:
-    entry = failed_entry(file, result.method, result.reason)
-    entry |= {key: getattr(result, key) for key in entry if key not in ("file", "output")}
-    entry |= {
+    entry: Entry = {
+        "file": file,
+        "output": None,
+        "status": result.status,
+        "method": result.method,
+        "matrix": None if result.matrix is None else result.matrix.tolist(),
+        "corners": None if result.corners is None else result.corners.tolist(),
+        "confidence": result.confidence,
+        "reason": result.reason,
         "input_size": result.input_size,
         "size": None if result.image is None else Size.of(result.image),
     }
+    if result.method == "reference":
+        entry |= {"mse_before": result.mse_before, "mse_after": result.mse_after}
     if result.stages:
-        entry["stages"] = np.array(result.stages)
-    return {
-        key: value.tolist() if isinstance(value, np.ndarray) else value
-        for key, value in entry.items()
-    }
+        entry["stages"] = [stage.tolist() for stage in result.stages]
+    return entry
 
 
 def read_record(path: Path) -> dict[str, Any]:
@@ -49,8 +48,8 @@ def read_record(path: Path) -> dict[str, Any]:
     results = record.get("results") if isinstance(record, dict) else None
     if not isinstance(results, list) or not all(isinstance(entry, dict) for entry in results):
         raise InputError(f'{path}: has no "results" as `ptl rectify --json` prints them')
-    if record.get("version", VERSION) not in range(VERSION + 1):
-        raise InputError(f"{path} was written by a newer ptl; upgrade to read it")
+    if (version := record.get("version", VERSION)) not in range(VERSION + 1):
+        raise InputError(f"{path} has version {version!r}, but this ptl reads up to {VERSION}")
     return record
 
 
@@ -61,29 +60,34 @@ def is_output_folder(folder: Path) -> bool:
         return False
 
 
-def saved_fits(path: Path) -> Callable[[str], SavedFit]:
-    """By an input's name: the record's only fit, or else that of the file with the same name."""
+def saved_fits(path: Path) -> Callable[[str, int], SavedFit]:
+    """By an input's name and page: the record's only fit, or else that of the same name."""
     path = path / RECORD if path.is_dir() else path
     entries = [entry for entry in read_record(path)["results"] if entry.get("matrix") is not None]
     if not entries:
         raise InputError(f"{path}: has no fit that succeeded")
     fits = [_saved_fit(entry, path) for entry in entries]
     if _all_alike(fits):
-        return lambda _: fits[0]
-    by_name: dict[str, list[SavedFit]] = {}
+        return lambda *_: fits[0]
+    named: dict[tuple[Any, ...], list[SavedFit]] = {}
     for entry, fit in zip(entries, fits, strict=True):
-        by_name.setdefault(Path(str(entry.get("file"))).stem, []).append(fit)
+        for ending in _endings(str(entry.get("file"))):
+            named.setdefault((ending, str(entry.get("page", 1))), []).append(fit)
 
-    def fit_for(name: str) -> SavedFit:
-        namesakes = by_name.get(Path(name).stem, [])
-        if not namesakes or not _all_alike(namesakes):
-            raise InputError(
-                f"{path} has {len(fits)} different fits, and not one for this name; "
-                "fit once, with --shared"
-            )
-        return namesakes[0]
+    def fit_for(name: str, page: int) -> SavedFit:
+        for ending in _endings(name):
+            if (namesakes := named.get((ending, str(page)))) and _all_alike(namesakes):
+                return namesakes[0]
+        raise InputError(f"{path} has {len(fits)} different fits, and no single one for this name")
 
     return fit_for
+
+
+def _endings(name: str) -> list[tuple[str, ...]]:
+    """The whole path, then ever shorter ends of it without the suffix."""
+    path = Path(name)
+    parts = (*path.parent.parts, path.stem)
+    return [path.parts, *(parts[first:] for first in range(len(parts)))]
 
 
 def _all_alike(fits: list[SavedFit]) -> bool:

@@ -10,13 +10,14 @@ import numpy as np
 from ptl_cli.errors import InputError, PtlError
 from ptl_cli.images.colours import parse_colour
 from ptl_cli.images.picture import Picture
-from ptl_cli.rectification.align import Alignment, align, align_shared
+from ptl_cli.rectification.align import align, align_shared
 from ptl_cli.rectification.corners import check_aspect, check_corners
 from ptl_cli.rectification.methods import Look, from_corners, from_saved, onto_reference
 from ptl_cli.rectification.options import parse_scale
 from ptl_cli.rectification.overlay import Pair
 from ptl_cli.rectification.prepared import Prepared
 from ptl_cli.rectification.result import Method, Rectified
+from ptl_cli.rectification.search import Alignment
 from ptl_cli.rectification.verdict import Verdict, check
 from ptl_cli.workflows.rectify.inputs import Source
 from ptl_cli.workflows.rectify.record import Entry, entry_for, saved_fits
@@ -42,34 +43,28 @@ class Rectifier:
             None if recipe.fill is None else parse_colour(recipe.fill),
         )
         self.reference_for: Callable[[Source], Reference] | None = None
-        self.method: Method = (
-            "reference" if recipe.reference is not None else "saved" if recipe.using else "corners"
-        )
+        self.method: Method = "reference"
         self._shared: tuple[Alignment, Pair] | None = None
         if recipe.reference is not None:
             self.reference_for = pair_references(recipe.reference, recipe.page, recipe.mask)
         elif recipe.using:
-            self._saved_fit_for = saved_fits(recipe.using)
+            self.method, self._saved_fit_for = "saved", saved_fits(recipe.using)
         else:
+            self.method = "corners"
             self._corners = check_corners(str(recipe.corners).replace(",", " ").split())
             self._aspect = None if recipe.aspect is None else check_aspect(recipe.aspect)
 
     def learn_shared_fit(self, sources: Sequence[Source]) -> None:
         """From a sample of the pairs. A set's other splits stay unseen."""
-        training = [
-            source for source in sources if source.member and source.member.split == "train"
-        ] or sources
+        training = [one for one in sources if one.member and one.member.split == "train"] or sources
         pairs: list[Pair] = []
+        pixels = 0
         for index in np.random.default_rng(0).permutation(len(training))[:_SHARED_PAIRS]:
-            pairs += [
-                pair
-                for pair in self._pairs_of(training[index])
-                if _alike(pair, (pairs or [pair])[0])
-            ]
-            if (
-                sum(one.level(one.finest)[0].size for pair in pairs for one in pair)
-                > _SHARED_PIXELS
-            ):
+            for pair in self._pairs_of(training[index]):
+                if not pairs or _alike(pair, pairs[0]):
+                    pairs.append(pair)
+                    pixels += sum(one.level(one.finest)[0].size for one in pair)
+            if pixels > _SHARED_PIXELS:
                 break
         if pairs:
             _log.info("Fitting one warp to %s of the pairs", f"{len(pairs):,}")
@@ -79,7 +74,7 @@ class Rectifier:
         pictures, pages = source.pages(), []
         reference = self.reference_for(source) if self.reference_for else None
         for number, picture in enumerate(pictures, 1):
-            result = self._rectify(source, picture.pixels, reference)
+            result = self._rectify(source, number, picture.pixels, reference)
             entry, dpi = entry_for(source.name, result), None
             if len(pictures) > 1:
                 entry["page"] = number
@@ -91,37 +86,27 @@ class Rectifier:
         return pages
 
     def _rectify(
-        self, source: Source, pixels: np.ndarray, reference: Reference | None
+        self, source: Source, page: int, pixels: np.ndarray, reference: Reference | None
     ) -> Rectified:
         if self.method == "saved":
-            return from_saved(pixels, self._saved_fit_for(source.name), self.look)
+            return from_saved(pixels, self._saved_fit_for(source.name, page), self.look)
         if reference is None:
             return from_corners(pixels, self._corners, self._aspect, self.look)
         image = Prepared(pixels)
-        pairs = [Pair(image, page) for page in reference.prepared]
+        pairs = [Pair(image, candidate) for candidate in reference.prepared]
         alignment = self._check_shared(pairs) if self._shared else align(pairs, self.recipe.fit)
-        look = (
-            replace(self.look, scale="auto")
-            if reference.is_pdf and not self.recipe.scale
-            else self.look
-        )
+        keeps_detail = reference.is_pdf and not self.recipe.scale
+        look = replace(self.look, scale="auto") if keeps_detail else self.look
         return onto_reference(pixels, pairs, alignment, look)
 
     def _check_shared(self, pairs: list[Pair]) -> Alignment:
         assert self._shared is not None
         (alignment, example), pair = self._shared, pairs[0]
         if not _alike(pair, example):
-            return Alignment(
-                Verdict(
-                    0.0,
-                    "the pair differs in size from those that share the warp",
-                )
-            )
-        return (
-            replace(alignment, verdict=check(pair, alignment.fit.image_from_reference))
-            if alignment.fit
-            else alignment
-        )
+            return Alignment(Verdict(0.0, "the pair differs in size from those sharing the warp"))
+        if alignment.fit is None:
+            return alignment
+        return replace(alignment, verdict=check(pair, alignment.fit.image_from_reference))
 
     def _pairs_of(self, source: Source) -> list[Pair]:
         assert self.reference_for is not None

@@ -5,13 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from ptl_cli.datasets.dataset import Dataset
 from ptl_cli.datasets.sources import is_array_set, is_folder, load_dataset, load_pages
 from ptl_cli.errors import InputError
-from ptl_cli.images.picture import Picture, has_alpha, to_unit, with_channels
-from ptl_cli.rectification.prepared import Prepared
+from ptl_cli.images.picture import Picture
+from ptl_cli.rectification.prepared import Prepared, counted_pixels
 from ptl_cli.workflows.rectify.inputs import Source, images_in
 
 
@@ -29,7 +27,7 @@ def pair_references(
     name: str, page: int | None, mask: Path | None
 ) -> Callable[[Source], Reference]:
     """One image is prepared once, for all inputs. A folder pairs by name, and a set by number."""
-    valid = None if mask is None else _read_mask(mask)
+    valid = None if mask is None else counted_pixels(load_pages(str(mask))[0].pixels)
 
     def reference(origin: str, pages: list[Picture]) -> Reference:
         if page is not None and page > len(pages):
@@ -48,9 +46,8 @@ def pair_references(
             namesakes[file.with_suffix("")].append(file)
 
         def by_name(source: Source) -> Reference:
-            path = str(
-                name / _namesake(namesakes.get(source.place.with_suffix(""), []), source, name)
-            )
+            files = namesakes.get(source.place.with_suffix(""), [])
+            path = str(name / _namesake(files, source, name))
             return reference(path, load_pages(path))
 
         return by_name
@@ -77,20 +74,8 @@ def _original(references: Dataset, source: Source) -> Picture:
     dataset, name, number = source.member
     ours, theirs = dataset.splits[name], references.splits.get(name)
     if theirs is not None and len(ours) != len(theirs):  # copies were made, or failures left out
-        known = ours.sources is not None and theirs.sources is None
-        number = int(ours.sources[number]) if known and ours.sources is not None else len(theirs)
+        originals = ours.sources if theirs.sources is None else None
+        number = -1 if originals is None else int(originals[number])
     if theirs is None or not 0 <= number < len(theirs):
         raise InputError(f"{references.name} has no {name} image that pairs with this one")
     return Picture(theirs.pixels[number])
-
-
-def _read_mask(path: Path) -> np.ndarray:
-    """What is black or transparent is ignored. Any other level counts, as in masks of 0 and 1."""
-    pixels = to_unit(load_pages(str(path))[0].pixels)
-    colour = pixels[..., :-1] if has_alpha(pixels) else pixels
-    levels = with_channels(colour, 1)[..., 0]
-    if has_alpha(pixels) and pixels[..., -1].min() < 0.5:
-        levels = pixels[..., -1]
-    if not levels.any():
-        raise InputError(f"{path} is all black, so the mask would ignore every pixel")
-    return levels > levels.max() / 2

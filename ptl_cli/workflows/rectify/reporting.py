@@ -12,6 +12,7 @@ from ptl_cli.images.formats import format_of
 from ptl_cli.images.write import write_pages
 from ptl_cli.outputs import check_file
 from ptl_cli.reports.alignment import Shown, draw_alignment, draw_contact_sheet, draw_stack
+from ptl_cli.workflows.rectify.destinations import Destination
 from ptl_cli.workflows.rectify.inputs import Source
 from ptl_cli.workflows.rectify.record import Entry
 from ptl_cli.workflows.rectify.rectifier import Rectifier
@@ -21,7 +22,9 @@ _ROWS_A_PAGE, _MOST_PAGES = 12, 20
 _STACK_COLUMNS = 8
 
 
-def check_report(request: Request, count: int, inputs: list[Path], output: Path) -> list[Path]:
+def check_report(
+    request: Request, count: int, inputs: list[Path], destination: Destination
+) -> list[Path]:
     """The name of each page that the report may need."""
     if (first := request.report) is None:
         return []
@@ -33,13 +36,9 @@ def check_report(request: Request, count: int, inputs: list[Path], output: Path)
     )
     paths = [first, *(first.with_stem(f"{first.stem}-{page + 1}") for page in range(1, pages))]
     for path in paths:
-        if path.resolve() == output.resolve():
-            raise InputError(f"--report and --output are both {path}")
-        if path.exists() and any(folder.resolve() in path.resolve().parents for folder in inputs):
-            raise InputError(
-                f"{path} is in an input folder, where nothing is replaced; choose another name"
-            )
-        check_file(path, request.overwrite or request.resume, inputs)
+        if destination.writes(path):
+            raise InputError(f"--report {path} is also the name of a result")
+        check_file(path, request.overwrite or first == destination.earlier_report, inputs)
     return paths
 
 

@@ -20,6 +20,10 @@ _MOST_ZOOM = 1.4  # of the image: a little spares the reference a resampling
 _BLUR = 0.65
 _WINDOW = (11, 11)  # over which brightness and contrast are taken out
 
+# glibc keeps freed memory for reuse only up to the size of the largest block that was freed so far.
+# Without this one, a fit spends a fifth of its time faulting its arrays' pages in again.
+np.empty(30 * 2**20, np.uint8)
+
 
 class Pair(NamedTuple):
     image: Prepared
@@ -77,15 +81,11 @@ class Overlay:
     def __init__(
         self, pair: Pair, image_from_reference: np.ndarray, frame: Frame, faintest: float
     ) -> None:
-        centre = frame.corners.mean(axis=0)
         from_image = frame.from_reference @ np.linalg.inv(image_from_reference)
-        image_zoom = frame.from_reference[:2, :2] @ np.linalg.inv(
-            local_affine(image_from_reference, centre)
-        )
+        zoom = frame.from_reference[:2, :2]
+        image_zoom = zoom @ np.linalg.inv(local_affine(image_from_reference, frame.corners.mean(0)))
         image, in_image = pair.image.render(from_image, frame.size, image_zoom)
-        reference, in_reference = pair.reference.render(
-            frame.from_reference, frame.size, frame.from_reference[:2, :2]
-        )
+        reference, in_reference = pair.reference.render(frame.from_reference, frame.size, zoom)
         # Blurring drags in what lies outside, so a rim goes too; but a digit cannot spare much.
         rim = np.ones((3, 3) if min(frame.size) < 64 else (5, 5), np.uint8)
         self.valid = (cv2.erode(cv2.min(in_image, in_reference), rim) == 255).astype(np.float32)
@@ -98,10 +98,8 @@ class Overlay:
 
     def change_with_gamma(self) -> np.ndarray:
         """What a steeper tone curve does to `reference`: mostly, it moves edges."""
-        return (
-            self._normalised(self._grey * cv2.sqrt(cv2.sqrt(self._grey)), self._floor)
-            - self.reference
-        )
+        steeper = self._grey * cv2.sqrt(cv2.sqrt(self._grey))
+        return self._normalised(steeper, self._floor) - self.reference
 
     def _normalised(self, grey: np.ndarray, floor: float) -> np.ndarray:
         detail = cv2.GaussianBlur(grey, (5, 5), _BLUR)

@@ -35,7 +35,7 @@ def detailed_regions(overlay: Overlay, side: int) -> Regions:
     most, least = mean + spread, mean - spread  # the structure tensor's eigenvalues
     is_line = least < _LINE * most
     # Any two lines of text correlate, as grey stripes. Along the stripe, only the same words do.
-    direction = np.arctan2(2 * xy, xx - yy) / 2 + np.where(is_line, 0, np.pi / 2)
+    direction = np.arctan2(2 * xy, xx - yy) / 2 + ~is_line * np.float32(np.pi / 2)
     usable = (by_region(overlay.valid) > 0.6) & (most > _FAINT)
     return Regions(
         side, np.argwhere(usable) * side, most[usable], is_line[usable], direction[usable]

@@ -106,13 +106,13 @@ def against(truth, reference):
     return lambda matrix: point_error(matrix, truth, corners_of(*reference.shape[1::-1]))
 
 
-def photos(data):
-    files = [
+def photo_files(data):
+    return [
         *sorted(data.glob("pages/*.jpg"))[1::3],
         *sorted(data.glob("planes/*.jpg")),
         *sorted(data.glob("pairs/*/1.*")),
+        *sorted(data.glob("imagenette-3k/test/*/*"))[::84],
     ]
-    return [read(file) for file in files + sorted(data.glob("imagenette-3k/test/*/*"))[::84]]
 
 
 def oxford(data):
@@ -148,7 +148,7 @@ def evd(data):
 
 def synthetic(data):
     rng, cases = np.random.default_rng(SEED), []
-    for picture in photos(data) * 2:
+    for picture in map(read, photo_files(data) * 2):
         view, truth = hard_view(rng, picture)
         cases.append((view, picture, against(truth, picture)))
     race("synthetic", cases, 1)
@@ -250,8 +250,9 @@ def forms(_, count=200):
 
 
 def unrelated(data, count=100):
-    # Without pages/, whose photos share desks and grids.
-    rng, pictures = np.random.default_rng(SEED), photos(data)[18:]
+    # The pages share desks and grids, and planes/cafe.jpg shows the same wall as EVD's cafe.
+    files = [one for one in photo_files(data) if one.parent.name != "pages" and one.stem != "cafe"]
+    rng, pictures = np.random.default_rng(SEED), list(map(read, files))
     start = time.perf_counter()
     results = [
         rectify(*(pictures[i] for i in rng.choice(len(pictures), 2, replace=False)))

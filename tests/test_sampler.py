@@ -11,6 +11,7 @@ from oracles import oracle_sample
 
 from ptl_cli.geometry.homography import Size
 from ptl_cli.geometry.theta import matrix_from_theta
+from ptl_cli.layers.fused import launch, plan
 from ptl_cli.layers.fused import threads as fused_threads
 from ptl_cli.layers.sampler import sample
 from ptl_cli.layers.sampling import PADDINGS, Sampling
@@ -157,3 +158,10 @@ def test_threads_share_the_work_and_results_repeat_exactly(openmp, threads, monk
         for _ in range(2)
     )
     assert all(map(torch.equal, first, second))
+
+
+@pytest.mark.parametrize("shape", [(11, 3, 20, 9), (2, 19, 20, 9)], ids=str)
+def test_with_the_narrower_vectors_of_other_processors(shape, monkeypatch):
+    monkeypatch.setattr(plan, "_VECTOR_BYTES", 32)
+    monkeypatch.setattr(launch, "make_plan", plan.make_plan.__wrapped__)
+    assert_matches_oracle(problem(shape, 3, dtype=torch.float32), Sampling((20, 9)), 1e-5)

@@ -63,10 +63,8 @@ class _Lines:
         due = now - self.shown_at >= _SECONDS_BETWEEN_LINES and progress.done > skipped
         if due or progress.done == progress.total:
             self.shown_at = now
-            seconds = (
-                (now - started) * (progress.total - progress.done) / max(progress.done - skipped, 1)
-            )
-            left = timedelta(seconds=round(seconds))
+            pace = (now - started) / max(progress.done - skipped, 1)
+            left = timedelta(seconds=round(pace * (progress.total - progress.done)))
             note(f"{progress.done / progress.total:4.0%}  {progress.detail}  {left} left")
 
     def close(self) -> None:

@@ -131,6 +131,4 @@ def _summary(outcome: "Outcome", failures: list[dict[str, Any]]) -> list[str]:
 
 def _failure(entry: dict[str, Any]) -> str:
     name = entry["file"] + (f", page {entry['page']}" if "page" in entry else "")
-    return (
-        entry["reason"] if entry["reason"].startswith(f"{name}: ") else f"{name}: {entry['reason']}"
-    )
+    return f"{name}: {entry['reason'].removeprefix(f'{name}: ')}"

@@ -93,11 +93,9 @@ def _output_names(file: Path, copies: int, val_is_test: bool) -> list[Path]:
     """The suffix stays and every copy is numbered, so no two inputs can share an output."""
     if val_is_test and file.parts[0] == "val":
         file = Path("test", *file.parts[1:])
-    return (
-        [file]
-        if copies == 1
-        else [file.with_stem(f"{file.stem}-{copy + 1}") for copy in range(copies)]
-    )
+    if copies == 1:
+        return [file]
+    return [file.with_stem(f"{file.stem}-{copy + 1}") for copy in range(copies)]
 
 
 def _poses(outputs: dict[Path, list[Path]], distortion: Distortion) -> dict[Path, np.ndarray]:

@@ -32,9 +32,5 @@ def clipped(polygon: np.ndarray, target: Size, target_from_source: np.ndarray) -
 
 
 def area(corners: np.ndarray) -> float:
-    x, y = corners.T
-    return (
-        float(abs(x[:-1] @ y[1:] - x[1:] @ y[:-1] + x[-1] * y[0] - x[0] * y[-1]) / 2)
-        if len(x)
-        else 0.0
-    )
+    (x, y), (next_x, next_y) = corners.T, np.concatenate([corners[1:], corners[:1]]).T
+    return float(abs(x @ next_y - y @ next_x)) / 2

@@ -104,9 +104,8 @@ def _encode_deep(page: Picture, kind: Format) -> bytes:
     """16 bits a sample, which Pillow cannot write in colour."""
     order = {1: [0], 2: [0, 0, 0, 1], 3: [2, 1, 0], 4: [2, 1, 0, 3]}[page.pixels.shape[2]]
     # OpenCV writes grey with alpha as colour, where a grey profile is not allowed.
-    profiles = (
-        [np.frombuffer(page.profile, np.uint8)] if page.profile and order != [0, 0, 0, 1] else []
-    )
+    profile = None if page.pixels.shape[2] == 2 else page.profile
+    profiles = [np.frombuffer(profile, np.uint8)] if profile else []
     suffix = ".png" if kind.name == "PNG" else ".pnm"
     tags = [cv2.IMAGE_METADATA_ICCP] * len(profiles)
     return cv2.imencodeWithMetadata(suffix, page.pixels[..., order], tags, profiles)[1].tobytes()

@@ -1,6 +1,5 @@
 """From images to what a network takes. It is stored with the model, so both always agree."""
 
-import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -44,9 +43,7 @@ class Preprocessing:
             return images
         scale = min(self.width / own.width, self.height / own.height)
         inner = Size(*(max(round(length * scale), 1) for length in own))
-        left, top = (
-            math.floor((outer - side) / 2) for outer, side in zip(self.size, inner, strict=True)
-        )
+        left, top = (self.width - inner.width) // 2, (self.height - inner.height) // 2
         method = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
         fitted = np.zeros((len(images), self.height, self.width, images.shape[3]), images.dtype)
         windows = fitted[:, top : top + inner.height, left : left + inner.width]

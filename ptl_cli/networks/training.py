@@ -153,8 +153,8 @@ class _Tally:
 
 
 def _status(epoch: int, training: Training, score: Score, history: list[Epoch]) -> str:
-    status = (
-        f"epoch {epoch}/{training.epochs}  loss {score.loss:.3f}  accuracy {score.accuracy:.1%}"
-    )
-    validated = history and history[-1].val_accuracy is not None
-    return f"{status}  val {history[-1].val_accuracy:.1%}" if validated else status
+    parts = [f"epoch {epoch}/{training.epochs}", f"loss {score.loss:.3f}"]
+    parts.append(f"accuracy {score.accuracy:.1%}")
+    if history and history[-1].val_accuracy is not None:
+        parts.append(f"val {history[-1].val_accuracy:.1%}")
+    return "  ".join(parts)

@@ -53,11 +53,9 @@ def rectify(
         raise InputError(
             "give a reference, with any mask, motion or solver; or corners, with any aspect"
         )
-    return (
-        replace(result, image=result.image[..., 0])
-        if result.image is not None and np.ndim(image) == 2
-        else result
-    )
+    if result.image is not None and np.ndim(image) == 2:
+        return replace(result, image=result.image[..., 0])
+    return result
 
 
 def _as_pixels(image: ArrayLike, name: str) -> np.ndarray:

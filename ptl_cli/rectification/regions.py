@@ -47,10 +47,8 @@ def found_in_place(overlay: Overlay, regions: Regions) -> np.ndarray:
     side, corners = regions.side, regions.corners
     slack, reach = side // 12, side // 4 + 1  # the slack is for creases and lenses
     padded = cv2.copyMakeBorder(overlay.image, reach, reach, reach, reach, cv2.BORDER_CONSTANT)
-    wanted, around = (
-        _patches(overlay.reference, corners, side),
-        _patches(padded, corners, side + 2 * reach),
-    )
+    wanted = _patches(overlay.reference, corners, side)
+    around = _patches(padded, corners, side + 2 * reach)
     pairs = zip(around, wanted, strict=True)
     scores = np.array([cv2.matchTemplate(*pair, cv2.TM_CCORR_NORMED) for pair in pairs])
 

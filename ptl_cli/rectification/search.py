@@ -74,9 +74,8 @@ def _take_turn(
                 best = replace(best, matches=max(matches, best.matches))
                 continue
             with suppress(NoOverlap):
-                best = max(
-                    best, Alignment(*_follow(pair, start, motion), choice, matches), key=rank
-                )
+                tried = Alignment(*_follow(pair, start, motion), choice, matches)
+                best = max(best, tried, key=rank)
             if best.verdict.conclusive and best.choice == choice:
                 break
     return best

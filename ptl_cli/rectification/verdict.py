@@ -50,15 +50,12 @@ def check(pair: Pair, image_from_reference: np.ndarray, most_area: float = CHECK
         return Verdict(0.0, "the images do not overlap")
     side = max(round(math.sqrt(frame.area) / _REGIONS_ACROSS), _SMALLEST_REGION)
     is_tiny = frame.area < _TINY_AREA or min(frame.size) < side
-    if not _covered_share(pair, image_from_reference, frame) > (
-        _TINY_OVERLAP if is_tiny else _OVERLAP
-    ):
+    needed = _TINY_OVERLAP if is_tiny else _OVERLAP
+    if not _covered_share(pair, image_from_reference, frame) > needed:
         return Verdict(0.0, "the images overlap too little to tell")
-    return (
-        _check_whole(overlay)
-        if is_tiny
-        else _check_regions(overlay, side, pair.reference.is_drawing)
-    )
+    if is_tiny:
+        return _check_whole(overlay)
+    return _check_regions(overlay, side, pair.reference.is_drawing)
 
 
 def _check_regions(overlay: Overlay, side: int, is_drawing: bool) -> Verdict:
@@ -69,12 +66,8 @@ def _check_regions(overlay: Overlay, side: int, is_drawing: bool) -> Verdict:
     found = found_in_place(overlay, regions)
     # Lines must land on lines; but they match wherever they slide, so they cannot carry the vote.
     share = min(_share(regions, found, voters) for voters in (pinning, np.ones_like(pinning)))
-    needed = (
-        _OF_A_DRAWING
-        if is_drawing
-        else min(max(_BEYOND_CHANCE / pinning.sum(), _OF_A_SCENE), _OF_A_DRAWING)
-    )
-    if share < needed:
+    of_this_scene = min(max(_BEYOND_CHANCE / pinning.sum(), _OF_A_SCENE), _OF_A_DRAWING)
+    if share < (_OF_A_DRAWING if is_drawing else of_this_scene):
         return Verdict(share, f"only {share:.0%} of the reference's detail lines up")
     return Verdict(share, conclusive=share > _BEYOND_DOUBT)
 

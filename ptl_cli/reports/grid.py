@@ -44,10 +44,8 @@ class Panel:
 def draw_grid(panels: Sequence[Panel]) -> Picture:
     """The panels, one under another."""
     labels = [_shortened(label) for panel in panels for label, _ in panel.rows]
-    label_width = (
-        round(max(_font().getlength(line) for label in labels for line in label.split("\n")))
-        + 2 * _GAP
-    )
+    lines = "\n".join(labels).split("\n")
+    label_width = round(max(map(_font().getlength, lines))) + 2 * _GAP
     drawn = [_draw_panel(panel, label_width) for panel in panels]
     width = max(image.width for image in drawn) + 2 * _EDGE
     sheet = Image.new("RGB", (width, sum(image.height + _EDGE for image in drawn) + _EDGE), "white")

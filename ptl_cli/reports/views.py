@@ -34,9 +34,8 @@ def _panel(layer: "LayerViews", views: range, labels: Sequence[str]) -> Panel:
         for view, colour in colours.items()
         for theta in layer.theta[view, :_MOST_OUTLINES]
     ]
-    reach = (
-        np.abs((np.vstack([outline.points for outline in outlines]) + 0.5) / layer.size - 0.5) - 0.5
-    )
+    points = np.vstack([outline.points for outline in outlines])
+    reach = np.abs((points + 0.5) / layer.size - 0.5) - 0.5  # beyond the frame
     margin = min(np.max(reach, where=np.isfinite(reach), initial=0) + 0.04, _WIDEST_MARGIN)
 
     rows = []

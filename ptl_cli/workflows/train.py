@@ -4,6 +4,7 @@ import logging
 import time
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -78,13 +79,14 @@ def train(
             options.seed,
             on_progress,
         )
-    test_accuracy = (
-        evaluate(network, data.splits["test"]).accuracy if "test" in data.splits else None
+    test = data.splits.get("test")
+    results = Results(
+        val_accuracy=history[-1].val_accuracy,
+        test_accuracy=evaluate(network, test).accuracy if test else None,
+        seconds=time.perf_counter() - started,
+        images_per_second=len(data.splits["train"].labels)
+        / fmean(epoch.seconds for epoch in history),
     )
-    speed = (
-        len(data.splits["train"].labels) * len(history) / sum(epoch.seconds for epoch in history)
-    )
-    results = Results(history[-1].val_accuracy, test_accuracy, time.perf_counter() - started, speed)
 
     source = str(Path(options.data).resolve()) if Path(options.data).exists() else options.data
     settings = {
@@ -127,11 +129,8 @@ def _recipe(options: TrainOptions, data: TrainingData) -> Recipe:
 
 
 def _plan(options: TrainOptions, data: TrainingData) -> str:
-    layers = (
-        f"a {options.views}-view PT layer at {', '.join(options.places)}"
-        if options.places
-        else "no PT layer"
-    )
+    places = ", ".join(options.places)
+    layers = f"a {options.views}-view PT layer at {places}" if places else "no PT layer"
     images = f"{len(data.splits['train'].labels):,} images of {options.data}"
     size = f"{data.preprocessing.width} x {data.preprocessing.height} px"
     distorted = "" if options.distort == "none" else f", distorted by {options.distort}"

@@ -41,9 +41,8 @@ def rectify_files(request: Request, on_progress: OnProgress = ignore_progress) -
         if is_alone:
             losses[:] = pages[0].losses
         pictures = [page.picture for page in pages if page.picture]
-        return destination.encode(source, pictures) if pictures else None, [
-            page.entry for page in pages
-        ]
+        encoded = destination.encode(source, pictures) if pictures else None
+        return encoded, [page.entry for page in pages]
 
     # A lone input that cannot be used is bad input, and must change nothing.
     alone = [work(source) for source in waiting] if is_alone else None

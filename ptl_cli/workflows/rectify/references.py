@@ -40,7 +40,7 @@ def pair_references(
     if is_array_set(name):
         dataset = load_dataset(name)
         return lambda source: reference(name, [_original(dataset, source)])
-    if is_folder(name):
+    if is_folder(name) and Path(name).exists():
         namesakes = defaultdict(list)
         for file in images_in(Path(name)):
             namesakes[file.with_suffix("")].append(file)

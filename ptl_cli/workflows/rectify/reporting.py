@@ -29,11 +29,8 @@ def check_report(
     if (first := request.report) is None:
         return []
     format_of(first)
-    pages = (
-        1
-        if request.recipe.fit.solver == "adam"
-        else min(math.ceil(count / _ROWS_A_PAGE), _MOST_PAGES)
-    )
+    is_paged = request.recipe.fit.solver != "adam"
+    pages = min(math.ceil(count / _ROWS_A_PAGE), _MOST_PAGES) if is_paged else 1
     paths = [first, *(first.with_stem(f"{first.stem}-{page + 1}") for page in range(1, pages))]
     for path in paths:
         if destination.writes(path):

@@ -1,15 +1,21 @@
 """The many-files loop: in order, on all cores, and past any file that fails."""
 
 import os
+import signal
+import sys
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from contextlib import closing
+from typing import Any, NamedTuple, TypeVar
 
 from ptl_cli.errors import PtlError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_CHUNK = 16  # items sent to a process at a time
+_task: Callable[[int], Any]  # in a forked worker
 
 
 class Progress(NamedTuple):
@@ -26,28 +32,69 @@ def ignore_progress(_: Progress) -> None:
 
 
 def map_in_order(
-    work: Callable[[Item], Result], items: Sequence[Item], on_progress: OnProgress = ignore_progress
+    work: Callable[[Item], Result],
+    items: Sequence[Item],
+    on_progress: OnProgress = ignore_progress,
+    holds_gil: bool = False,
 ) -> Generator[Result | PtlError, None, None]:
-    """Each item's result, or the error that it raised. Only a few are in memory at a time."""
+    """Each item's result, or the error that it raised.
 
-    def attempt(item: Item) -> Result | PtlError:
+    Codecs and OpenCV release the GIL, so threads do. Work that `holds_gil`, as on tiny images, goes
+    to forked processes where that is safe; its results must pickle, and it may change nothing else.
+    """
+
+    def attempt(index: int) -> Result | PtlError:
         try:
-            return work(item)
+            return work(items[index])
         except PtlError as error:
             return error
 
+    forks = holds_gil and sys.platform == "linux" and len(items) > 4 * _CHUNK
+    with closing((_on_processes if forks else _on_threads)(attempt, len(items))) as results:
+        for done, result in enumerate(results, 1):
+            yield result
+            on_progress(Progress(done, len(items), f"{done:,} of {len(items):,}"))
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def _on_threads(task: Callable[[int], Result], count: int) -> Generator[Result, None, None]:
+    """Only a few results are in memory at a time."""
     workers = usable_cores()
-    pool = ThreadPoolExecutor(workers)  # codecs and OpenCV release the GIL
-    pending: deque[Future[Result | PtlError]] = deque()
+    pool = ThreadPoolExecutor(workers)
+    pending: deque[Future[Result]] = deque()
     try:
-        for done in range(len(items)):
-            for item in items[done + len(pending) : done + 4 * workers]:
-                pending.append(pool.submit(attempt, item))
+        for done in range(count):
+            ahead = range(done + len(pending), min(done + 4 * workers, count))
+            pending.extend(pool.submit(task, index) for index in ahead)
             yield pending.popleft().result()
-            on_progress(Progress(done + 1, len(items), f"{done + 1:,} of {len(items):,}"))
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _on_processes(task: Callable[[int], Result], count: int) -> Generator[Result, None, None]:
+    from multiprocessing import get_context
+
+    import cv2
+
+    threads = cv2.getNumThreads()
+    cv2.setNumThreads(1)  # a fork would inherit OpenCV's pool without its threads
+    try:
+        with get_context("fork").Pool(usable_cores(), _start_worker, (task,)) as pool:
+            yield from pool.imap(_run_task, range(count), _CHUNK)
+    finally:
+        cv2.setNumThreads(threads)
+
+
+def _start_worker(task: Callable[[int], Any]) -> None:
+    global _task
+    _task = task
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C for all
+
+
+def _run_task(index: int) -> Any:
+    return _task(index)

@@ -46,7 +46,10 @@ def rectify_files(request: Request, on_progress: OnProgress = ignore_progress) -
 
     # A lone input that cannot be used is bad input, and must change nothing.
     alone = [work(source) for source in waiting] if is_alone else None
-    with destination.opened(), closing(map_in_order(work, waiting, on_progress)) as many:
+    # A set's small images are mostly NumPy's overhead. torch's threads would not survive a fork.
+    forks = sources[0].member is not None and (recipe.shared or recipe.fit.solver != "adam")
+    many = map_in_order(work, waiting, on_progress, holds_gil=forks)
+    with destination.opened(), closing(many):
         for outcome, source in zip(alone or many, waiting, strict=True):
             if isinstance(outcome, PtlError):
                 failure = Rectified(rectifier.method, reason=str(outcome))

@@ -4,43 +4,12 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-WORDS = [
-    "name",
-    "surname",
-    "address",
-    "street",
-    "town",
-    "postcode",
-    "country",
-    "telephone",
-    "signature",
-    "date",
-    "birth",
-    "place",
-    "account",
-    "number",
-    "reference",
-    "amount",
-    "total",
-    "income",
-    "employer",
-    "occupation",
-    "policy",
-    "claim",
-    "vehicle",
-    "witness",
-    "description",
-    "period",
-    "start",
-    "end",
-    "department",
-    "office",
-    "remarks",
-    "nationality",
-    "passport",
-    "issued",
-    "valid",
-]
+_VOCABULARY = """
+name surname address street town postcode country telephone signature date birth place account
+number reference amount total income employer occupation policy claim vehicle witness description
+period start end department office remarks nationality passport issued valid
+"""
+WORDS = _VOCABULARY.split()
 
 
 def corners_of(width, height):

@@ -32,9 +32,14 @@ def is_member(source: str) -> bool:
     return not Path(source).exists() and _MEMBER.fullmatch(source) is not None
 
 
+def full_path(source: str) -> Path:
+    """Absolute, so that `.` has a name; but unlike `resolve`, it keeps a link's own."""
+    return Path(os.path.normpath(Path(source).absolute()))
+
+
 def stem_of(source: str) -> str:
     """A start for the name of something made from `source`."""
-    path = Path(os.path.normpath(Path(source).absolute()))  # so that `.` has a name
+    path = full_path(source)
     if is_member(source):
         return path.name.replace(":", "-")
     return path.name if path.is_dir() else path.stem

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ptl_cli.datasets.dataset import Dataset
 from ptl_cli.datasets.sources import (
+    full_path,
     is_array_set,
     is_folder,
     is_member,
@@ -51,11 +52,7 @@ def find_sources(inputs: Sequence[str], output: Path | None) -> list[Source]:
             raise InputError(f"{name}: no such image, folder or data set")
 
     # Outputs mirror the inputs from the deepest folder that holds them all.
-    paths = {
-        name: Path(os.path.normpath(Path(name).absolute()))
-        for name in inputs
-        if not is_member(name)
-    }
+    paths = {name: full_path(name) for name in inputs if not is_member(name)}
     folders = [path if path.is_dir() else path.parent for path in paths.values()]
     root = Path(os.path.commonpath(folders or [Path.cwd()]))
     sources: dict[Path, Source] = {}

@@ -1,5 +1,6 @@
 """`ptl rectify`"""
 
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -7,14 +8,18 @@ import typer
 
 from ptl_cli.cli.console import FAILED, SOME_FAILED, note, report, working
 from ptl_cli.cli.options import Fill, Json, Overwrite, examples
-from ptl_cli.rectification.options import FitOptions, Motion, Solver
+from ptl_cli.rectification.options import FitOptions, Motion, Search, Solver
 from ptl_cli.workflows.rectify.request import Recipe, Request
 
 if TYPE_CHECKING:
     from ptl_cli.workflows.rectify.job import Outcome
 
 _MOST_FAILURES_NAMED = 200
+_FOUND_BY = {"page": "the page's outline", "lines": "its straight lines"}
 EXAMPLES = examples(
+    "ptl rectify img.png",
+    "ptl rectify photos/ --aspect a4 -o all.pdf",
+    "ptl rectify facade.jpg --method lines --report report.png",
     "ptl rectify photo.jpg --reference page.png --report report.png",
     "ptl rectify scans/ --reference form.pdf -o all.pdf",
     "ptl rectify photo.jpg --corners 150,50,570,120,520,670,30,560 --aspect a4",
@@ -33,10 +38,14 @@ def rectify(
             "--output", "-o", help="An image for one input; a folder or .pdf; an .npz for a set."
         ),
     ] = None,
+    method: Annotated[
+        Search | None,
+        typer.Option(help="Go by a page's outline, or by straight lines.  [default: auto]"),
+    ] = None,
     reference: Annotated[
         str | None,
         typer.Option(
-            metavar="IMAGE|FOLDER|DATA", help="What to lay them on. A folder pairs by name."
+            metavar="IMAGE|FOLDER|DATA", help="Or what to lay them on. A folder pairs by name."
         ),
     ] = None,
     corners: Annotated[
@@ -64,7 +73,7 @@ def rectify(
     stack: Annotated[int, typer.Option(metavar="N", help="How many layers adam trains.")] = 1,
     aspect: Annotated[
         str | None,
-        typer.Option(metavar="a4|letter|W:H", help="For --corners.  [default: estimated]"),
+        typer.Option(metavar="a4|letter|W:H", help="Of a page.  [default: estimated]"),
     ] = None,
     scale: Annotated[
         str | None,
@@ -87,9 +96,11 @@ def rectify(
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Lay images on a reference, or straighten them from four corners."""
+    """Straighten crooked photos, or lay them on a reference."""
     fit = FitOptions(motion, solver, stack)
-    recipe = Recipe(reference, page, mask, fit, shared, corners, aspect, using, scale, fill, format)
+    recipe = Recipe(
+        reference, page, mask, fit, shared, corners, aspect, using, scale, fill, format, method
+    )
     from ptl_cli.workflows.rectify.job import rectify_files
     from ptl_cli.workflows.rectify.record import VERSION
 
@@ -116,12 +127,18 @@ def _summary(outcome: "Outcome", failures: list[dict[str, Any]]) -> list[str]:
         lines.append(f"...and {len(failures) - _MOST_FAILURES_NAMED:,} more, which --json lists")
     first, done = outcome.results[0], len(outcome.results) - len(failures)
     if len(outcome.results) > 1:
-        lines.append(
-            f"{done:,} ok, {len(failures):,} failed" + (f"; wrote {outcome.output}" if done else "")
-        )
+        counts = Counter(entry["status"] for entry in outcome.results)
+        shown = ["ok", "unchanged", "failed"] if counts["unchanged"] else ["ok", "failed"]
+        tally = ", ".join(f"{counts[status]:,} {status}" for status in shown)
+        lines.append(tally + (f"; wrote {outcome.output}" if done else ""))
     elif done:
         lines.append(f"Wrote {first['output']}")
-        if None not in (first.get("mse_before"), first.get("mse_after")):
+        if first["status"] == "unchanged":
+            lines.append("It was already straight, so it is unchanged")
+        elif first["method"] in _FOUND_BY:
+            found_by = _FOUND_BY[first["method"]]
+            lines.append(f"Straightened by {found_by}, with confidence {first['confidence']:.2f}")
+        elif None not in (first.get("mse_before"), first.get("mse_after")):
             errors = f"MSE {first['mse_before']:.2g} before, {first['mse_after']:.2g} after"
             lines.append(f"Aligned, with confidence {first['confidence']:.2f}; {errors}")
     if outcome.reports:

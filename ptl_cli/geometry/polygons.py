@@ -17,8 +17,13 @@ def clipped(polygon: np.ndarray, target: Size, target_from_source: np.ndarray) -
     edges = np.array(
         [x + w / 2, y + w / 2, (target.width - 0.5) * w - x, (target.height - 0.5) * w - y]
     )
+    return within(polygon, edges)
+
+
+def within(polygon: np.ndarray, lines: np.ndarray) -> np.ndarray:
+    """The part of `polygon` where a x + b y + c >= 0 for each row (a, b, c) of `lines`."""
     corners = polygon.tolist()
-    for a, b, c in edges.tolist():
+    for a, b, c in lines.tolist():
         kept = []
         for (x0, y0), (x1, y1) in zip(corners, corners[1:] + corners[:1], strict=True):
             here, there = a * x0 + b * y0 + c, a * x1 + b * y1 + c

@@ -11,13 +11,14 @@ _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 @dataclass(frozen=True)
 class Picture:
-    """One upright page. Of the file's metadata it keeps only what changes how it is shown."""
+    """One upright page. Of the file's metadata it keeps only what changes how it is seen."""
 
     pixels: np.ndarray  # (H, W, C): grey or RGB, then alpha if any; uint8, uint16 or float32
     profile: bytes | None = None  # ICC
     dpi: tuple[float, float] | None = None
     duration: float | None = None  # milliseconds, in an animation
     loop: int | None = None  # how often that repeats; 0 is for ever
+    focal_length: float | None = None  # in 35 mm terms; never written
 
     def shown(self) -> np.ndarray:
         """What a viewer shows: opaque sRGB or grey, as float32 in 0..1."""

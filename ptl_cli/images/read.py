@@ -101,7 +101,13 @@ def _picture(page: Image.Image, pixels: np.ndarray | None = None) -> Picture:
         pixels = _pixels(opaque)
     orientation = page.getexif().get(ExifTags.Base.Orientation, 1)
     picture = _upright(pixels, orientation, profile, page.info.get("dpi"))
-    return replace(picture, duration=page.info.get("duration"), loop=page.info.get("loop"))
+    duration, loop = page.info.get("duration"), page.info.get("loop")
+    return replace(picture, duration=duration, loop=loop, focal_length=_focal_length(page))
+
+
+def _focal_length(page: Image.Image) -> float | None:
+    stated = page.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLengthIn35mmFilm)
+    return float(stated) if isinstance(stated, int) and stated > 0 else None
 
 
 def _pixels(page: Image.Image) -> np.ndarray:

@@ -1,6 +1,7 @@
 """`rectify`, for NumPy arrays."""
 
 from dataclasses import replace
+from typing import get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,16 +10,18 @@ from ptl_cli.errors import InputError
 from ptl_cli.rectification.align import align
 from ptl_cli.rectification.corners import check_aspect, check_corners
 from ptl_cli.rectification.methods import Look, from_corners, onto_reference
-from ptl_cli.rectification.options import FitOptions, Motion, Scale, Solver, parse_scale
+from ptl_cli.rectification.options import FitOptions, Motion, Scale, Search, Solver, parse_scale
 from ptl_cli.rectification.overlay import Pair
 from ptl_cli.rectification.prepared import Prepared, counted_pixels
 from ptl_cli.rectification.result import Rectified
+from ptl_cli.rectification.straighten import straighten
 
 
 def rectify(
     image: ArrayLike,
     reference: ArrayLike | None = None,
     *,
+    method: Search = "auto",
     motion: Motion = "homography",
     mask: ArrayLike | None = None,
     solver: Solver = "gauss-newton",
@@ -26,33 +29,44 @@ def rectify(
     corners: ArrayLike | None = None,
     aspect: str | float | None = None,
     scale: Scale = 1.0,
+    focal_length: float | None = None,
 ) -> Rectified:
-    """Lay `image` on `reference`, or make four `corners` of it a rectangle.
+    """Straighten `image`: by what it shows, onto a `reference`, or from four `corners`.
 
     Args:
         image, reference: (H, W) grey, or (H, W, C) RGB, perhaps with alpha, of any size and depth.
+        method: with neither of those, whether to go by a page's outline or by straight lines.
         mask: the reference's (H, W). Pixels where it is zero or transparent are ignored.
         stack: how many PT layers the "adam" solver trains.
         corners: (4, 2) x and y, from the one that is to be the top left.
-        aspect: for corners: "a4", "letter", "W:H" or width over height. By default it is estimated.
+        aspect: of a page: "a4", "letter", "W:H" or width over height. By default it is estimated.
         scale: the output's size over the reference's; "auto" keeps the image's detail.
+        focal_length: the lens's, in 35 mm terms, if known and the photo is not cropped.
 
     Returns:
-        A result whose `status` is "ok", or "failed" with a `reason`.
+        A result whose `status` is "ok", "unchanged" if it was straight, or "failed" with a `reason`.
     """
-    pixels, look = _as_pixels(image, "image"), Look(parse_scale(scale))
-    options = FitOptions(motion, solver, stack)
-    if reference is not None and corners is None and aspect is None:
+    pixels, options = _as_pixels(image, "image"), FitOptions(motion, solver, stack)
+    look = Look(parse_scale(scale), aspect=None if aspect is None else check_aspect(aspect))
+    if method not in get_args(Search):
+        raise InputError(f"method must be one of {', '.join(get_args(Search))}, got {method!r}")
+    if (reference is not None) + (corners is not None) + (method != "auto") > 1:
+        raise InputError("give only one of reference, corners and method")
+    if reference is None and (mask is not None or options != FitOptions()):
+        raise InputError("mask, motion, solver and stack go with a reference")
+    if aspect is not None and (reference is not None or method == "lines"):
+        raise InputError("aspect goes with a page or its corners")
+    if focal_length is not None and not 0 < focal_length < 10_000:
+        raise InputError(f"focal_length must be in millimetres, such as 26; got {focal_length!r}")
+
+    if reference is not None:
         valid = None if mask is None else counted_pixels(_as_pixels(mask, "mask"))
         pairs = [Pair(Prepared(pixels), Prepared(_as_pixels(reference, "reference"), valid))]
         result = onto_reference(pixels, pairs, align(pairs, options), look)
-    elif corners is not None and reference is None and mask is None and options == FitOptions():
-        ratio = None if aspect is None else check_aspect(aspect)
-        result = from_corners(pixels, check_corners(corners), ratio, look)
+    elif corners is not None:
+        result = from_corners(pixels, check_corners(corners), look, focal_length)
     else:
-        raise InputError(
-            "give a reference, with any mask, motion or solver; or corners, with any aspect"
-        )
+        result = straighten(pixels, method, look, focal_length)
     if result.image is not None and np.ndim(image) == 2:
         return replace(result, image=result.image[..., 0])
     return result

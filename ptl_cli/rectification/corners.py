@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ptl_cli.errors import InputError
+from ptl_cli.geometry.camera import Camera
 from ptl_cli.geometry.homography import (
     Size,
     is_convex,
@@ -17,7 +18,7 @@ from ptl_cli.geometry.homography import (
 from ptl_cli.geometry.polygons import area
 
 _PAPERS = {"a4": 210 / 297, "letter": 8.5 / 11}
-_FOCAL_LENGTH = 0.7  # of the diagonal, as on a phone: safer than solving for it
+_CLICKED_DOUBT = 0.02  # of the right angles, in radians, when a person placed the corners
 
 
 def check_corners(points: ArrayLike) -> np.ndarray:
@@ -60,11 +61,11 @@ def check_aspect(aspect: str | float) -> str | float:
 
 
 def rectangle_from_corners(
-    corners: np.ndarray, size: Size, aspect: str | float | None
+    corners: np.ndarray, camera: Camera, aspect: str | float | None, doubt: float = _CLICKED_DOUBT
 ) -> tuple[np.ndarray, Size]:
-    """The matrix from an image of `size`, and a rectangle's size that loses no detail."""
+    """The matrix from the camera's image, and a rectangle's size that loses no detail."""
     from_unit = quadrilateral_from_unit(corners)
-    ratio = _seen_aspect(from_unit, size)
+    ratio = float(np.divide(*camera.lengths(from_unit[:, :2], doubt)))
     if isinstance(aspect, str):
         ratio = _PAPERS[aspect] if ratio < 1 else 1 / _PAPERS[aspect]
     elif aspect is not None:
@@ -73,16 +74,6 @@ def rectangle_from_corners(
     width = max(top, bottom, right * ratio, left * ratio)
     rectangle = Size(max(round(width), 1), max(round(width / ratio), 1))
     return rescaled(pixels_from_unit(rectangle) @ np.linalg.inv(from_unit)), rectangle
-
-
-def _seen_aspect(from_unit: np.ndarray, size: Size) -> float:
-    """Width over height, for a pinhole camera that looks at the image's centre (Zhang and He)."""
-    focal = _FOCAL_LENGTH * math.hypot(*size)
-    camera = np.array(
-        [[focal, 0, (size.width - 1) / 2], [0, focal, (size.height - 1) / 2], [0, 0, 1]]
-    )
-    width, height, _ = np.linalg.norm(np.linalg.solve(camera, from_unit), axis=0)
-    return float(width / height)
 
 
 def _named(points: np.ndarray) -> str:

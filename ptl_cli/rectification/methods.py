@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from ptl_cli.errors import InputError
+from ptl_cli.geometry.camera import Camera
 from ptl_cli.geometry.homography import Size, affine, local_affine, project, rescaled
 from ptl_cli.geometry.polygons import area, overlap
 from ptl_cli.geometry.warp import resize_matrix, warp_image
@@ -29,6 +30,7 @@ class Look:
 
     scale: Scale = 1.0
     fill: Colour | None = None
+    aspect: str | float | None = None  # of a page: a paper's name, or width over height
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,19 +59,19 @@ def onto_reference(
     matrix = np.linalg.inv(fit.image_from_reference)
     stages = [rescaled(np.linalg.pinv(stage)) for stage in fit.stages]
     result = replace(result, mse_after=_mse(image, reference, matrix), stages=stages)
-    return _drawn(result, pixels, matrix, reference.size, look)
+    return drawn(result, pixels, matrix, reference.size, look)
 
 
 def from_corners(
-    pixels: np.ndarray, corners: np.ndarray, aspect: str | float | None, look: Look
+    pixels: np.ndarray, corners: np.ndarray, look: Look, focal_length: float | None = None
 ) -> Rectified:
     size = Size.of(pixels)
-    matrix, rectangle = rectangle_from_corners(corners, size, aspect)
+    matrix, rectangle = rectangle_from_corners(corners, Camera(size, focal_length), look.aspect)
     if not area(overlap(size, rectangle, matrix)):
         raise InputError(
             f"the corners lie outside the image, which is {size.width} x {size.height} px"
         )
-    return _drawn(Rectified("corners", size, corners=corners), pixels, matrix, rectangle, look)
+    return drawn(Rectified("corners", size, corners=corners), pixels, matrix, rectangle, look)
 
 
 def from_saved(pixels: np.ndarray, saved: SavedFit, look: Look) -> Rectified:
@@ -81,12 +83,12 @@ def from_saved(pixels: np.ndarray, saved: SavedFit, look: Look) -> Rectified:
         return replace(
             result, reason="the fit is for images of {} px, and this is {}".format(*sizes)
         )
-    return _drawn(
+    return drawn(
         result, pixels, saved.matrix @ resize_matrix(size, fitted), saved.size or fitted, look
     )
 
 
-def _drawn(
+def drawn(
     result: Rectified, pixels: np.ndarray, matrix: np.ndarray, frame: Size, look: Look
 ) -> Rectified:
     scale = _detail_scale(Size.of(pixels), frame, matrix) if look.scale == "auto" else look.scale

@@ -7,6 +7,7 @@ from ptl_cli.errors import InputError
 
 Motion = Literal["translation", "similarity", "affine", "homography"]
 Solver = Literal["gauss-newton", "adam"]
+Search = Literal["auto", "page", "lines"]
 Scale = float | Literal["auto"]
 MOST_LAYERS = 8
 

@@ -12,7 +12,7 @@ from ptl_cli.geometry.theta import theta_from_matrix
 if TYPE_CHECKING:
     from ptl_cli.layers.perspective import PerspectiveLayer
 
-Method = Literal["reference", "corners", "saved"]
+Method = Literal["reference", "corners", "saved", "page", "lines"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +24,10 @@ class Rectified:
     matrix: np.ndarray | None = None  # input pixels to output pixels
     image: np.ndarray | None = field(default=None, repr=False)
     reason: str | None = None
-    confidence: float | None = None  # the share of the reference's detail that lines up
+    confidence: float | None = None  # 0..1: how much of the picture bears the fit out
     corners: np.ndarray | None = None
+    lines: tuple[np.ndarray, ...] = field(default=(), repr=False)  # (n, 2, 2): level, then upright
+    was_straight: bool = False
     mse_before: float | None = None  # against the reference, of grey values in 0..1
     mse_after: float | None = None
     reference_page: int = 0
@@ -33,8 +35,10 @@ class Rectified:
     stages: list[np.ndarray] = field(default_factory=list, repr=False)  # after each trained layer
 
     @property
-    def status(self) -> Literal["ok", "failed"]:
-        return "failed" if self.matrix is None else "ok"
+    def status(self) -> Literal["ok", "unchanged", "failed"]:
+        if self.matrix is None:
+            return "failed"
+        return "unchanged" if self.was_straight else "ok"
 
     def to_layer(self) -> "PerspectiveLayer":
         """A one-view layer that makes `image` from the input, except that it does not filter."""

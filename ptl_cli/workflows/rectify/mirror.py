@@ -70,7 +70,7 @@ class Mirror(Destination):
             by_file[entry.get("file")].append(entry)
         for source, place in self._places.items():
             entries, output = by_file.pop(source.name, []), self.path / place
-            if {entry.get("status") for entry in entries} == {"ok"} and output.is_file():
+            if entries and all(entry.get("matrix") for entry in entries) and output.is_file():
                 self.entries[source] = [entry | {"output": str(output)} for entry in entries]
         self._others = [entry for entries in by_file.values() for entry in entries]
         self.earlier_report = Path(earlier["report"]) if earlier.get("report") else None

@@ -18,6 +18,7 @@ from ptl_cli.rectification.overlay import Pair
 from ptl_cli.rectification.prepared import Prepared
 from ptl_cli.rectification.result import Method, Rectified
 from ptl_cli.rectification.search import Alignment
+from ptl_cli.rectification.straighten import straighten
 from ptl_cli.rectification.verdict import Verdict, check
 from ptl_cli.workflows.rectify.inputs import Source
 from ptl_cli.workflows.rectify.record import Entry, entry_for, saved_fits
@@ -41,6 +42,7 @@ class Rectifier:
         self.look = Look(
             parse_scale(recipe.scale or 1),
             None if recipe.fill is None else parse_colour(recipe.fill),
+            None if recipe.aspect is None else check_aspect(recipe.aspect),
         )
         self.reference_for: Callable[[Source], Reference] | None = None
         self.method: Method = "reference"
@@ -49,10 +51,11 @@ class Rectifier:
             self.reference_for = pair_references(recipe.reference, recipe.page, recipe.mask)
         elif recipe.using:
             self.method, self._saved_fit_for = "saved", saved_fits(recipe.using)
-        else:
+        elif recipe.corners is not None:
             self.method = "corners"
-            self._corners = check_corners(str(recipe.corners).replace(",", " ").split())
-            self._aspect = None if recipe.aspect is None else check_aspect(recipe.aspect)
+            self._corners = check_corners(recipe.corners.replace(",", " ").split())
+        else:
+            self.method = "lines" if recipe.method == "lines" else "page"
 
     def learn_shared_fit(self, sources: Sequence[Source]) -> None:
         """From a sample of the pairs. A set's other splits stay unseen."""
@@ -74,24 +77,29 @@ class Rectifier:
         pictures, pages = source.pages(), []
         reference = self.reference_for(source) if self.reference_for else None
         for number, picture in enumerate(pictures, 1):
-            result = self._rectify(source, number, picture.pixels, reference)
+            result = self._rectify(source, number, picture, reference)
             entry, dpi = entry_for(source.name, result), None
             if len(pictures) > 1:
                 entry["page"] = number
             if reference and result.image is not None:
                 entry["reference_page"] = reference.numbers[result.reference_page]
                 dpi = _scaled_dpi(reference.pictures[result.reference_page], result.image)
+            elif result.was_straight and result.image is not None:
+                dpi = _scaled_dpi(picture, result.image)
             drawn = None if result.image is None else replace(picture, pixels=result.image, dpi=dpi)
             pages.append(Page(entry, drawn, result.losses))
         return pages
 
     def _rectify(
-        self, source: Source, page: int, pixels: np.ndarray, reference: Reference | None
+        self, source: Source, page: int, picture: Picture, reference: Reference | None
     ) -> Rectified:
+        pixels = picture.pixels
         if self.method == "saved":
             return from_saved(pixels, self._saved_fit_for(source.name, page), self.look)
+        if self.method == "corners":
+            return from_corners(pixels, self._corners, self.look, picture.focal_length)
         if reference is None:
-            return from_corners(pixels, self._corners, self._aspect, self.look)
+            return straighten(pixels, self.recipe.method or "auto", self.look, picture.focal_length)
         image = Prepared(pixels)
         pairs = [Pair(image, candidate) for candidate in reference.prepared]
         alignment = self._check_shared(pairs) if self._shared else align(pairs, self.recipe.fit)

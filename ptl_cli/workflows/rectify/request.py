@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ptl_cli.errors import InputError
-from ptl_cli.rectification.options import FitOptions
+from ptl_cli.rectification.options import FitOptions, Search
 
 
 @dataclass(frozen=True)
@@ -22,12 +22,13 @@ class Recipe:
     scale: str | None = None
     fill: str | None = None
     format: str | None = None
+    method: Search | None = None  # the same as "auto", where there is nothing else to go by
 
     def __post_init__(self) -> None:
-        if [self.reference, self.corners, self.using].count(None) != 2:
-            raise InputError("give one of --reference, --corners and --using")
-        if self.aspect is not None and self.corners is None:
-            raise InputError("--aspect goes with --corners")
+        if [self.reference, self.corners, self.using, self.method].count(None) < 3:
+            raise InputError("give only one of --reference, --corners, --using and --method")
+        if self.aspect is not None and (self.reference or self.using or self.method == "lines"):
+            raise InputError("--aspect goes with --corners, or with a page that is found")
         fits = self.page or self.mask or self.shared or self.fit != FitOptions()
         if fits and self.reference is None:
             raise InputError("--page, --mask, --motion, --solver and --shared go with --reference")

@@ -1,0 +1,1 @@
+"""Generated photos of flat things, with known corners: for training, benchmarks and tests."""

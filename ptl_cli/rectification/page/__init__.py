@@ -1,0 +1,1 @@
+"""Finding a flat object's outline, and fitting its edges."""

@@ -5,6 +5,7 @@ python benchmarks/train_outline.py --backgrounds FOLDER
 
 import argparse
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import cv2
@@ -39,7 +40,7 @@ class OutlineNet(nn.Module):
         self.stem = block(3, widths[0], stride=2, kernel=4)
         self.down = nn.ModuleList(
             nn.Sequential(block(before, after, stride=2), block(after, after))
-            for before, after in zip(widths, widths[1:], strict=False)
+            for before, after in pairwise(widths)
         )
         self.context = nn.ModuleList(block(64, 64, dilation=step) for step in (2, 3, 1))
         self.whole = nn.Conv2d(64, 64, 1)

@@ -60,6 +60,26 @@ def photo(sheet):
     return Image.fromarray(np.uint8(seen * np.linspace(1, 0.7, 720)[:, None, None]))
 
 
+def crooked(sheet):
+    """The page on a wooden desk with a pen across its corner, as a phone's camera sees it."""
+    size, focal = Size(1200, 900), 1050
+    turn = cv2.Rodrigues(np.array([-0.55, 0.2, 0]))[0] @ cv2.Rodrigues(np.array([0, 0, 0.3]))[0]
+    camera = np.array([[focal, 0, 599.5], [0, focal, 449.5], [0, 0, 1]])
+    desk = Image.new("RGB", (3000, 3000))
+    pen, rng = ImageDraw.Draw(desk), np.random.default_rng(3)
+    for top in range(0, 3000, 200):
+        shade = rng.uniform(0.85, 1.1)
+        tone = tuple(int(value * shade) for value in (150, 108, 70))
+        pen.rectangle((-9, top, 3009, top + 200), tone, "#50361f", 2)
+    pen.rectangle((1207, 1085, 1801, 1927), "#5b4128")
+    desk.paste(sheet, (1203, 1080))
+    pen.line((1700, 1970, 1930, 1690), "#1c2330", 22)
+    pen.line((1880, 1751, 1930, 1690), "#b9c0cc", 24)
+    matrix = camera @ np.column_stack([turn[:, :2], (10, -55, 1230) - turn[:, :2] @ (1500, 1500)])
+    seen = warp_image(np.asarray(desk), matrix, size, fill=(40, 30, 22))
+    return Image.fromarray(np.uint8(seen * np.linspace(1, 0.85, size.height)[:, None, None]))
+
+
 def digit():
     """White on black, like the digits that `ptl train` learns."""
     canvas = Image.new("L", (112, 112))
@@ -70,4 +90,5 @@ def digit():
 if __name__ == "__main__":
     page().save(HERE / "page.png", optimize=True)
     photo(page()).save(HERE / "photo.jpg", quality=85)
+    crooked(page()).save(HERE / "img.png", optimize=True)
     digit().save(HERE / "digit.png", optimize=True)

@@ -50,7 +50,7 @@ def warped(rng, pattern, size):
 
 
 def worst_angle(output_from_input, input_from_pattern, size):
-    """In degrees: the most by which a line through the middle or a quarter point is off its axis."""
+    """In degrees: how far any line through the middle or a quarter point is off its axis."""
     output_from_pattern = output_from_input @ input_from_pattern
     places = through(
         np.linalg.inv(input_from_pattern),

@@ -44,7 +44,7 @@ def rectify(
         focal_length: the lens's, in 35 mm terms, if known and the photo is not cropped.
 
     Returns:
-        A result whose `status` is "ok", "unchanged" if it was straight, or "failed" with a `reason`.
+        A result whose `status` is "ok", "unchanged" (it was straight) or "failed" (see `reason`).
     """
     pixels, options = _as_pixels(image, "image"), FitOptions(motion, solver, stack)
     look = Look(parse_scale(scale), aspect=None if aspect is None else check_aspect(aspect))

@@ -45,7 +45,7 @@ class Photo:
             cv2.fillConvexPoly(counted, np.rint(outline / self.shrink).astype(np.int32), 0)
             counted = cv2.erode(counted, np.ones((9, 9)))
         counts = cv2.calcHist([self.grey], [0], counted, [256], [0, 256]).ravel()
-        shares, tone = counts / max(counts.sum(), 1), counts.argmax()
+        shares, tone = counts / max(counts.sum(), 1), int(counts.argmax())
         differences = np.abs(np.arange(256) - tone)
         flat = shares[differences <= _FLAT_TOLERANCE].sum()
         return Surround(

@@ -15,11 +15,17 @@ from ptl_cli.geometry.homography import (
 from ptl_cli.geometry.straight import frame_sides, sides_of
 from ptl_cli.images.read import MOST_PIXELS
 from ptl_cli.rectification.corners import rectangle_from_corners
-from ptl_cli.rectification.lines.directions import STRAIGHT, Directions, find_directions
+from ptl_cli.rectification.lines.directions import (
+    STRAIGHT,
+    Directions,
+    find_directions,
+    ruled_axes,
+)
 from ptl_cli.rectification.methods import Look, drawn
 from ptl_cli.rectification.options import Search
 from ptl_cli.rectification.page.outline import Outline, fit_outline
 from ptl_cli.rectification.page.proposal import propose
+from ptl_cli.rectification.page.silhouette import silhouette
 from ptl_cli.rectification.photo import Photo
 from ptl_cli.rectification.result import Rectified
 from ptl_cli.rectification.threads import one_blas_thread
@@ -49,27 +55,40 @@ def straighten(
 
 def _search(photo: Photo, method: Search, look: Look) -> Rectified | None:
     proposal, paper = propose(photo.rgb)
-    outline = fit_outline(photo, proposal) if proposal and method != "lines" else None
+    outline = None
+    if method != "lines" and (proposal := silhouette(photo.rgb) or proposal):
+        outline = fit_outline(photo, proposal)
     if outline is None:
-        is_scan = photo.surround().is_paper
-        directions = find_directions(
-            photo.grey, photo.small_camera, is_scan or paper > _MOSTLY_PAPER
-        )
-        if directions and (method != "page" or directions.is_straight):
-            return _by_lines(photo, directions, look)
-        return _unchanged(photo, Rectified("lines"), look) if is_scan and not directions else None
-    if method == "page":
-        return _by_outline(photo, outline, look)
+        return _without_outline(photo, method, paper > _MOSTLY_PAPER, look)
+    as_scan = _as_scan(photo, outline, look) if method == "auto" else None
+    return as_scan or _by_outline(photo, outline, look)
 
-    # No camera is held this straight, so it is a scan, and this may be a picture or table in it.
-    if (np.abs(sides_of(outline.corners)[:, :2]).min(axis=1) < STRAIGHT).all():
+
+def _without_outline(photo: Photo, method: Search, is_paper: bool, look: Look) -> Rectified | None:
+    if (ruled := ruled_axes(photo.grey)) == 2:
+        return _unchanged(photo, Rectified("lines"), look)
+    is_scan = photo.surround().is_paper
+    directions = find_directions(photo.grey, photo.small_camera, is_scan or is_paper)
+    if directions is None:
+        return _unchanged(photo, Rectified("lines"), look) if is_scan or ruled else None
+    return (
+        _by_lines(photo, directions, look) if method != "page" or directions.is_straight else None
+    )
+
+
+def _as_scan(photo: Photo, outline: Outline, look: Look) -> Rectified | None:
+    """The whole picture, if it is a scan: the outline may be a table's or an illustration's."""
+    tilts = np.abs(sides_of(outline.corners)[:, :2]).min(axis=1)
+    if tilts.max() < STRAIGHT:  # no camera is held this straight
         return _unchanged(photo, Rectified("page", confidence=outline.confidence), look)
     surround = photo.surround(outline.corners)
-    if surround.is_paper and surround.has_marks:
-        directions = find_directions(photo.grey, photo.small_camera, is_paper=True)
-        if directions and directions.is_frontal:
-            return _by_lines(photo, directions, look)
-    return _by_outline(photo, outline, look)
+    is_printed_on = surround.is_paper and surround.has_marks
+    if (is_printed_on or outline.meets_frame) and ruled_axes(photo.grey) == 2:
+        return _unchanged(photo, Rectified("lines"), look)
+    directions = find_directions(photo.grey, photo.small_camera, True) if is_printed_on else None
+    if directions and (directions.is_frontal or directions.is_straight):
+        return _by_lines(photo, directions, look)
+    return None
 
 
 def _by_outline(photo: Photo, outline: Outline, look: Look) -> Rectified:
@@ -86,7 +105,7 @@ def _by_outline(photo: Photo, outline: Outline, look: Look) -> Rectified:
 
 
 def _is_warped_frame(photo: Photo, corners: np.ndarray) -> bool:
-    """Whether software warped a whole image inside its own frame, which then has its proportions."""
+    """Whether software warped an image inside its own frame, which so has its proportions."""
     size = photo.camera.size
     if np.abs((corners - frame_corners(size)) / size).max() > 0.45:
         return False

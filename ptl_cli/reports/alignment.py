@@ -29,6 +29,7 @@ class Shown:
     matrix: np.ndarray | None = None
     size: Size | None = None  # the output's
     stages: list[np.ndarray] = field(default_factory=list)  # to the reference's frame
+    lines: Sequence[np.ndarray] = ()  # (n, 2, 2) ends in the input, for each direction
 
 
 def draw_alignment(shown: Shown, losses: list[list[float]]) -> Picture:
@@ -95,12 +96,14 @@ def _cells(shown: Shown, side: int) -> dict[str, Cell]:
         )
 
     own = Size.of(shown.image.pixels)
-    used = project(resize_matrix(own, Size.of(source)), overlap(own, shown.size, shown.matrix))
+    to_cell = resize_matrix(own, Size.of(source))
+    used = overlap(own, shown.size, shown.matrix)
+    # A NaN after each pair of ends lifts the pen.
+    paths = [np.insert(ends, 2, np.nan, axis=1).reshape(-1, 2) for ends in shown.lines]
+    found = zip(paths or [np.vstack([used, used[:1]])], PALETTE, strict=False)
+    outlines = [Outline(project(to_cell, path), colour) for path, colour in found]
     result = _warped(shown.image, shown.matrix, shown.size, side)
-    cells = {
-        "input": Cell(source, [Outline(np.vstack([used, used[:1]]), PALETTE[0])], 0.01),
-        "result": Cell(result),
-    }
+    cells = {"input": Cell(source, outlines, 0.01), "result": Cell(result)}
     if reference is None:
         return cells
     target = cv2.resize(_reduced(reference, side), Size.of(result), interpolation=cv2.INTER_AREA)

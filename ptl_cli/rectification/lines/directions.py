@@ -21,8 +21,8 @@ _LEAST_DOUBT = 0.001  # real lines are never exactly parallel, however long
 _TRANSPOSE = np.eye(3)[[1, 0, 2]]
 _LEAST_SHARE, _LEAST_SIGNIFICANCE = 0.1, 8  # of all segments' weight, and of the weaker family
 _LONE_SHARE, _LONE_SIGNIFICANCE = 0.25, 15  # for rows on paper, with nothing across them
-_FIRM = 0.003  # the doubt of a ruled line or a row; a letter's stem has more
-_STEM_ERROR = math.radians(1)
+_FIRM, _CLEAR = 0.003, 0.02  # the doubt of a ruled line or a row, and of a letter's stem
+_STEM_ERROR = math.radians(1.5)
 STRAIGHT = math.radians(0.12)  # two pixels in a thousand
 
 
@@ -33,7 +33,11 @@ class Directions(NamedTuple):
 
     @property
     def is_straight(self) -> bool:
-        return all(np.abs(self.plane.angles(axis)).max() < STRAIGHT for axis in (0, 1))
+        """Whether each direction is on its axis, or its lines are too rough to say otherwise."""
+        return all(
+            np.abs(self.plane.angles(axis)).max() < STRAIGHT or _share_on_axis(lines, axis) > 0.9
+            for axis, lines in enumerate(self.lines)
+        )
 
     @property
     def is_frontal(self) -> bool:
@@ -42,40 +46,72 @@ class Directions(NamedTuple):
 
 
 def find_directions(grey: np.ndarray, camera: Camera, is_paper: bool) -> Directions | None:
-    """On paper one family is enough, such as rows of handwriting."""
     segments = rough_segments(grey)
-    families, total = find_families(segments, math.hypot(*camera.size)), segments.weight.sum()
-    pairs = [(_merit(pair, camera), pair) for pair in combinations(families, 2)]
-    merit, chosen = max(pairs, key=lambda scored: scored[0], default=(0, ()))
-    if (
-        merit > _LEAST_SHARE * total
-        and min(one.significance for one in chosen) > _LEAST_SIGNIFICANCE
-    ):
-        plane = Plane.between(np.array([one.point for one in chosen]), _centre(chosen), camera)
-    elif is_paper and families and _is_enough_alone(families[0], total):
-        chosen = (families[0],)
-        plane = Plane.square_to(families[0].point, _centre(chosen), camera)
-    else:
+    chosen = _chosen_families(segments, camera, is_paper)
+    if not chosen:
         return None
-
+    points, centre = np.array([one.point for one in chosen]), _centre(chosen)
+    if len(chosen) == 2:
+        plane = Plane.between(points, centre, camera)
+    else:
+        plane = Plane.square_to(points[0], centre, camera)
     subject = np.concatenate([one.members.middles for one in chosen])
     for _ in range(2):
         plane, lines = _refined(grey, plane, subject)
-        firm = [found.weight[found.doubt < _FIRM].sum() / min(camera.size) for found in lines]
-        sure = int(np.argmax(firm))
-        # A scan's rows are parallel, and they tell its angle better than its stems, which may lean.
-        spreads = [np.ptp(plane.angles(axis)) for axis in (sure, 1 - sure)]
-        is_scan = spreads[0] < STRAIGHT and spreads[1] < _STEM_ERROR and min(firm) < 1
-        if is_scan or (len(chosen) == 1 and min(firm) < 1):
-            plane = Plane.square_to(plane.points[sure], plane.centre, camera)
-    if len(chosen) == 2 and min(_clear_length(found) for found in lines) < 0.3 * max(camera.size):
-        if not is_paper:
-            return None
-    return Directions(plane, lines, float(sum(one.support for one in chosen) / total))
+        plane = _by_surer_direction(plane, lines, is_lone=len(chosen) == 1)
+    if not is_paper and min(_length(found, _CLEAR) for found in lines) < 0.3 * max(camera.size):
+        return None
+    support = sum(one.support for one in chosen)
+    return Directions(plane, lines, float(support / segments.weight.sum()))
 
 
-def _clear_length(lines: Segments) -> float:
-    return lines.weight[lines.doubt < 0.02].sum()
+def ruled_axes(grey: np.ndarray) -> int:
+    """Along how many of the two axes long lines run exactly, with few that run nearly so."""
+    count = 0
+    for image in (grey, cv2.transpose(grey)):
+        found = level_segments(image, np.full_like(image, 255))
+        firm = found.select(found.doubt < _FIRM)
+        count += int(firm.weight.sum() > image.shape[1] and _share_on_axis(firm, 0, slack=0) > 0.75)
+    return count
+
+
+def _chosen_families(segments: Segments, camera: Camera, is_paper: bool) -> tuple[Family, ...]:
+    """Two. On paper one is enough, such as rows of handwriting."""
+    families, total = find_families(segments, math.hypot(*camera.size)), segments.weight.sum()
+    significant = [one for one in families if one.significance > _LEAST_SIGNIFICANCE]
+    pairs = [(_merit(pair, camera), pair) for pair in combinations(significant, 2)]
+    merit, pair = max(pairs, key=lambda scored: scored[0], default=(0, ()))
+    if merit > _LEAST_SHARE * total:
+        return pair
+    return tuple(one for one in significant[:1] if is_paper and _is_enough_alone(one, total))
+
+
+def _by_surer_direction(plane: Plane, lines: list[Segments], is_lone: bool) -> Plane:
+    """A scan's rows are parallel, and tell its angle better than its letters, which may lean."""
+    firm = [_length(found, _FIRM) for found in lines]
+    if min(firm) > min(plane.camera.size):
+        return plane
+    sure = int(np.argmax(firm))
+    rows, stems = (_convergence(plane.points[axis], lines[axis]) for axis in (sure, 1 - sure))
+    are_few = _length(lines[1 - sure], _CLEAR) < min(plane.camera.size)
+    if is_lone or (rows < 2 * STRAIGHT and (stems < _STEM_ERROR or are_few)):
+        return Plane.square_to(plane.points[sure], plane.centre, plane.camera)
+    return plane
+
+
+def _convergence(point: np.ndarray, lines: Segments) -> float:
+    """The angle between the outermost of the lines."""
+    directions = towards(point, lines.middles)
+    return float(np.linalg.norm(np.ptp(directions, axis=0))) if len(directions) else 0.0
+
+
+def _length(lines: Segments, most_doubt: float) -> float:
+    return lines.weight[lines.doubt < most_doubt].sum()
+
+
+def _share_on_axis(lines: Segments, axis: int, slack: float = 2) -> float:
+    is_on = np.abs(misses(np.eye(3)[axis], lines)) < STRAIGHT + slack * lines.doubt
+    return lines.weight[is_on].sum() / max(lines.weight.sum(), 1)
 
 
 def _is_enough_alone(family: Family, total: float) -> bool:

@@ -58,7 +58,7 @@ class Plane:
     def framed(self, most_pixels: float, subject: np.ndarray) -> tuple[np.ndarray, Size]:
         """The matrix and size of the picture, except where it stretches far off the `subject`.
 
-        That is (n, 2) points on the plane. What stretches is sky or floor, on its way to the horizon.
+        That is (n, 2) points on the plane. What stretches is sky or floor, near the horizon.
         """
         matrix = self.matrix()
         near, far = (self._bounds(matrix, distance) for distance in (_NEAR, _FARTHEST))

@@ -61,5 +61,6 @@ def rough_segments(grey: np.ndarray) -> Segments:
 
 def _heightened(grey: np.ndarray) -> np.ndarray:
     """The detector has a fixed threshold, which faint print and blurred rows would miss."""
-    detail = cv2.GaussianBlur(np.float32(grey), None, 0.7) - cv2.blur(np.float32(grey), (25, 25))
+    values = grey.astype(np.float32)
+    detail = cv2.GaussianBlur(values, (5, 5), 0.7) - cv2.blur(values, (25, 25))
     return cv2.convertScaleAbs(detail, None, min(22 / (detail.std() + 1e-6), 5), 128)

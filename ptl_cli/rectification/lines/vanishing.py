@@ -21,7 +21,8 @@ class Family(NamedTuple):
 
 def find_families(segments: Segments, diagonal: float) -> list[Family]:
     """The strongest first. No segment is in two."""
-    rng, families = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    families: list[Family] = []
     left = segments.select(np.argsort(-segments.weight))
     by_chance = np.sqrt(segments.weight**2 @ segments.doubt)
     while len(families) < _MOST_FAMILIES and len(left.ends) > 2:

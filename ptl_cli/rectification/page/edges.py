@@ -13,6 +13,7 @@ _PIECES, _PROFILES = 24, 12  # along the side; each piece averages that many pro
 _MOST_STEPS = 20  # across, each way
 _SLACK = 4  # more steps, for the filters and for a side that bows
 _CLEAR = 3.0  # times the noise, for a piece to count as showing an edge
+_DERIVATIVE = np.array([[-1, -3, 0, 3, 1]]) / 10
 
 
 class Edge(NamedTuple):
@@ -37,7 +38,7 @@ def fit_edge(pixels: np.ndarray, start: np.ndarray, end: np.ndarray, reach: floa
     offsets, peaks = _peaks(strength, paths[(evidence * np.exp(-moved)).argmax()])
 
     points = places + np.interp(offsets, np.arange(len(across)), across)[:, None] * guess[:2]
-    clear = peaks > _CLEAR
+    clear = (peaks > _CLEAR) & _in_frame(points, pixels, 1)
     if clear.sum() < _PIECES / 6:
         return Edge(guess, 0.0, reach)
     points, trust = points[clear], np.minimum(peaks[clear], 10)
@@ -64,23 +65,21 @@ def _edge_strength(
     low = np.clip(taps.min(axis=(0, 1)) - 1, 0, np.subtract(Size.of(pixels), 1)).astype(int)
     right, bottom = np.maximum(taps.max(axis=(0, 1)).astype(int) + 3, low + 1)
     near = pixels[low[1] : bottom, low[0] : right]  # remap takes no side over 32,767 px
-    strip = cv2.remap(
-        near, taps - np.float32(low), None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE
-    )
-    strip = np.nan_to_num(np.atleast_3d(strip).astype(np.float32), posinf=0, neginf=0)
+    taps -= low.astype(np.float32)
+    strip = cv2.remap(near, taps, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    strip = np.nan_to_num(strip.astype(np.float32), posinf=0, neginf=0)
     pieces = strip.reshape(_PIECES, _PROFILES, len(across), -1).mean(axis=1)
-    slopes = cv2.filter2D(
-        pieces, -1, np.float32([[-1, -3, 0, 3, 1]]) / 10, borderType=cv2.BORDER_REPLICATE
-    )
+    slopes = cv2.filter2D(pieces, -1, _DERIVATIVE, borderType=cv2.BORDER_REPLICATE)
     change = np.linalg.norm(np.atleast_3d(slopes), axis=2)
     centres = places.reshape(_PIECES, _PROFILES, 2).mean(axis=1)
     shown = _in_frame(centres[:, None] + across, pixels, 1)
     noise = np.quantile(change[shown], 0.35) if shown.any() else 1
-    return centres, change * shown / (noise + 0.001 * np.abs(pieces).max() + 1e-30)
+    return centres, change / (noise + 0.001 * np.abs(pieces).max() + 1e-30)
 
 
 def _in_frame(points: np.ndarray, pixels: np.ndarray, margin: float) -> np.ndarray:
-    return ((points >= margin) & (points <= np.subtract(Size.of(pixels), 1 + margin))).all(axis=-1)
+    last = np.subtract(Size.of(pixels), 1)
+    return np.min(np.minimum(points, last - points), axis=-1) >= margin
 
 
 def _peaks(strength: np.ndarray, path: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

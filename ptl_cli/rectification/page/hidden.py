@@ -16,7 +16,7 @@ _ALIKE = math.sin(math.radians(3))
 
 
 def with_hidden_sides(photo: Photo, sides: np.ndarray, is_open: np.ndarray) -> np.ndarray:
-    """Each open side runs the way that the true one would, just beyond all that shows of the page."""
+    """Each open side runs as the true one would, just beyond all that shows of the page."""
     shown = clipped(corners_between(sides), photo.small_camera.size, np.eye(3))
     _, after, opposite, before = np.roll(sides, -is_open.argmax(), axis=0)
     direction = _across(

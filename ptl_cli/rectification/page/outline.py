@@ -22,6 +22,7 @@ class Outline(NamedTuple):
     corners: np.ndarray  # in the full image, clockwise from the top left
     confidence: float
     doubt: float  # of its right angles, in radians
+    meets_frame: bool
 
 
 def fit_outline(photo: Photo, proposal: Proposal) -> Outline | None:
@@ -53,7 +54,8 @@ def fit_outline(photo: Photo, proposal: Proposal) -> Outline | None:
     closer = _fit_edges(photo.pixels, corners, np.full(4, 3.0 * photo.shrink))
     sides = np.where(is_open[:, None], sides_of(corners), [edge.line for edge in closer])
     scatter = np.mean([edge.scatter for edge in closer]) / np.sqrt(area(corners))
-    return Outline(_from_top_left(corners_between(sides)), confidence, float(10 * scatter + 0.002))
+    corners, doubt = _from_top_left(corners_between(sides)), float(10 * scatter + 0.002)
+    return Outline(corners, confidence, doubt, bool(proposal.is_frame.any()))
 
 
 def _fit_edges(pixels: np.ndarray, corners: np.ndarray, reaches: np.ndarray) -> list[Edge]:

@@ -77,10 +77,10 @@ def _best(belief: Belief, size: Size) -> Proposal | None:
 
 def _lines(outline: np.ndarray) -> list[np.ndarray]:
     """By Hough's votes, the strongest first."""
-    points, weights = _CENTRES[outline > _FAINTEST], outline[outline > _FAINTEST] ** 2
+    points, unused = _CENTRES[outline > _FAINTEST], outline[outline > _FAINTEST] ** 2
     offsets = np.rint(points @ _NORMALS).astype(int)
     bins = (offsets + CELLS) * len(_ANGLES) + np.arange(len(_ANGLES))
-    unused, lines = weights.copy(), []
+    lines: list[np.ndarray] = []
     while len(lines) < _MOST_LINES and unused.any():
         votes = np.bincount(bins.ravel(), unused.repeat(len(_ANGLES)))
         if votes.max() < 0.4:

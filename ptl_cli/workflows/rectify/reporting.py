@@ -9,8 +9,11 @@ import numpy as np
 from ptl_cli.errors import InputError, PtlError
 from ptl_cli.geometry.homography import Size
 from ptl_cli.images.formats import format_of
+from ptl_cli.images.picture import Picture
 from ptl_cli.images.write import write_pages
 from ptl_cli.outputs import check_file
+from ptl_cli.rectification.methods import Look
+from ptl_cli.rectification.straighten import straighten
 from ptl_cli.reports.alignment import Shown, draw_alignment, draw_contact_sheet, draw_stack
 from ptl_cli.workflows.rectify.destinations import Destination
 from ptl_cli.workflows.rectify.inputs import Source
@@ -20,6 +23,7 @@ from ptl_cli.workflows.rectify.request import Request
 
 _ROWS_A_PAGE, _MOST_PAGES = 12, 20
 _STACK_COLUMNS = 8
+_MOST_LINES = 60  # in each direction
 
 
 def check_report(
@@ -58,15 +62,17 @@ def write_report(
     if len(results) == 1:
         write_pages(paths[0], [draw_alignment(_shown(*results[0], rectifier), losses)])
         return paths
-    worst = sorted(
-        results, key=lambda result: (result[1]["status"] != "failed", result[1]["confidence"] or 0)
-    )
+    worst = sorted(results, key=lambda result: _merit(result[1]))
     for number, path in enumerate(paths):
         first = number * _ROWS_A_PAGE
         rows = worst[first : first + _ROWS_A_PAGE]
         title = f"Results {first + 1} to {first + len(rows)} of {len(worst):,}, the worst first"
         write_pages(path, [draw_contact_sheet((_shown(*row, rectifier) for row in rows), title)])
     return paths
+
+
+def _merit(entry: Entry) -> tuple[int, float]:
+    return ["failed", "ok", "unchanged"].index(entry["status"]), entry["confidence"] or 0
 
 
 def _shown(source: Source, entry: Entry, rectifier: Rectifier) -> Shown:
@@ -85,12 +91,25 @@ def _shown(source: Source, entry: Entry, rectifier: Rectifier) -> Shown:
     if entry["matrix"] is None:
         return Shown(name, f"failed: {entry['reason']}", image, reference)
     stages = list(np.array(entry.get("stages", [])))
+    is_searched = entry["status"] == "ok" and entry["method"] in ("page", "lines")
+    found_by = f", by {entry['method']}" if is_searched else ""
+    # There are too many lines for the record to hold.
+    lines = _longest_lines(image) if image and is_searched and entry["method"] == "lines" else []
     return Shown(
         name,
-        f"ok{confidence}",
+        f"{entry['status']}{found_by}{confidence}",
         image,
         reference,
         np.array(entry["matrix"]),
         Size(*entry["size"]),
         stages,
+        lines,
     )
+
+
+def _longest_lines(image: Picture) -> list[np.ndarray]:
+    found = straighten(image.pixels, "lines", Look(), image.focal_length).lines
+    lengths = [np.linalg.norm(ends[:, 1] - ends[:, 0], axis=1) for ends in found]
+    return [
+        ends[np.argsort(-length)[:_MOST_LINES]] for ends, length in zip(found, lengths, strict=True)
+    ]

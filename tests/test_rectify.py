@@ -305,7 +305,9 @@ def test_copies_in_a_set_find_their_originals(ptl):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("photo.png", "give one of"),
+        ("photo.png --method page --reference ref.png", "give only one of"),
+        ("photo.png --method lines --aspect a4", "--aspect goes with"),
+        ("photo.png --motion affine", "go with --reference"),
         ("missing.png --reference ref.png", "missing.png"),
         ("photo.png --reference missing.png", "missing.png"),
         ("notes.png --reference ref.png", "not an image"),

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from ptl_cli.geometry.homography import Size, frame_corners, pixels_from_unit, project
+from ptl_cli.geometry.homography import Size, affine, frame_corners, project
 
 _UNFILTERED_SHRINK = 1.5  # bilinear taps still touch every pixel, and a filter would only blur
 _MOST_SUBSAMPLES = 4  # along each side of an output pixel
@@ -68,7 +68,8 @@ def warp_images(
 
 def resize_matrix(source: Size, target: Size) -> np.ndarray:
     """The matrix of `cv2.resize`."""
-    return pixels_from_unit(target) @ np.linalg.inv(pixels_from_unit(source))
+    scales = np.divide(target, source)
+    return affine(np.diag(scales), (scales - 1) / 2)
 
 
 def _shrink_range(

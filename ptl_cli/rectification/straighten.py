@@ -31,7 +31,7 @@ from ptl_cli.rectification.result import Rectified
 from ptl_cli.rectification.threads import one_blas_thread
 
 _SHORTEST_SIDE = 32
-_LARGEST_AREA = 3  # times the input's
+_LARGEST_AREA = 2  # times the input's
 _MOSTLY_PAPER = 0.7
 _NOTHING = {
     "auto": "no page and no straight lines",
@@ -83,7 +83,7 @@ def _as_scan(photo: Photo, outline: Outline, look: Look) -> Rectified | None:
         return _unchanged(photo, Rectified("page", confidence=outline.confidence), look)
     surround = photo.surround(outline.corners)
     is_printed_on = surround.is_paper and surround.has_marks
-    if (is_printed_on or outline.meets_frame) and ruled_axes(photo.grey) == 2:
+    if (is_printed_on or outline.is_cut_off) and ruled_axes(photo.grey) == 2:
         return _unchanged(photo, Rectified("lines"), look)
     directions = find_directions(photo.grey, photo.small_camera, True) if is_printed_on else None
     if directions and (directions.is_frontal or directions.is_straight):

@@ -22,7 +22,8 @@ _TRANSPOSE = np.eye(3)[[1, 0, 2]]
 _LEAST_SHARE, _LEAST_SIGNIFICANCE = 0.1, 8  # of all segments' weight, and of the weaker family
 _LONE_SHARE, _LONE_SIGNIFICANCE = 0.25, 15  # for rows on paper, with nothing across them
 _FIRM, _CLEAR = 0.003, 0.02  # the doubt of a ruled line or a row, and of a letter's stem
-_STEM_ERROR = math.radians(1.5)
+_SETTLED = math.radians(0.4)
+_STEM_ERROR = math.radians(2)
 STRAIGHT = math.radians(0.12)  # two pixels in a thousand
 
 
@@ -56,9 +57,12 @@ def find_directions(grey: np.ndarray, camera: Camera, is_paper: bool) -> Directi
     else:
         plane = Plane.square_to(points[0], centre, camera)
     subject = np.concatenate([one.members.middles for one in chosen])
-    for _ in range(2):
+    for _ in range(3):
+        before = [plane.angles(axis) for axis in (0, 1)]
         plane, lines = _refined(grey, plane, subject)
         plane = _by_surer_direction(plane, lines, is_lone=len(chosen) == 1)
+        if np.abs(np.subtract(before, [plane.angles(axis) for axis in (0, 1)])).max() < _SETTLED:
+            break
     if not is_paper and min(_length(found, _CLEAR) for found in lines) < 0.3 * max(camera.size):
         return None
     support = sum(one.support for one in chosen)
@@ -89,7 +93,7 @@ def _chosen_families(segments: Segments, camera: Camera, is_paper: bool) -> tupl
 def _by_surer_direction(plane: Plane, lines: list[Segments], is_lone: bool) -> Plane:
     """A scan's rows are parallel, and tell its angle better than its letters, which may lean."""
     firm = [_length(found, _FIRM) for found in lines]
-    if min(firm) > min(plane.camera.size):
+    if min(firm) > 3 * min(plane.camera.size):
         return plane
     sure = int(np.argmax(firm))
     rows, stems = (_convergence(plane.points[axis], lines[axis]) for axis in (sure, 1 - sure))

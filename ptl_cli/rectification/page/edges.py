@@ -20,7 +20,6 @@ class Edge(NamedTuple):
     line: np.ndarray  # positive inside
     support: float  # the share of the side that shows an edge on that line
     scatter: float  # of its points about the line, in pixels
-    strength: float = 0.0  # over the noise
 
 
 def fit_edge(pixels: np.ndarray, start: np.ndarray, end: np.ndarray, reach: float) -> Edge:
@@ -53,7 +52,7 @@ def fit_edge(pixels: np.ndarray, start: np.ndarray, end: np.ndarray, reach: floa
         return Edge(guess, 0.0, reach)  # a stub, extrapolated
     shown = max(_in_frame(places, pixels, -step).sum(), _PIECES / 3)
     support = min((misses < max(1.5 * step, reach / 4)).sum() / shown, 1)
-    return Edge(line, float(support), scatter, float(np.median(peaks[clear])))
+    return Edge(line, float(support), scatter)
 
 
 def _edge_strength(

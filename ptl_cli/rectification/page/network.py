@@ -1,7 +1,6 @@
 """The small network that says where the page is. benchmarks/train_outline.py rebuilds it."""
 
 import threading
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ import numpy as np
 
 WEIGHTS = Path(__file__).with_name("outline.onnx")
 SIDE, CELLS = 256, 64  # of its square input and output; any other shape is squeezed to fit
-_lock = threading.Lock()  # the network keeps its working memory between calls
+_own = threading.local()  # a network keeps its working memory, so each thread needs one
 
 
 class Belief(NamedTuple):
@@ -39,11 +38,7 @@ def _turned_over(planes: np.ndarray) -> np.ndarray:
 
 
 def _run(planes: np.ndarray) -> np.ndarray:
-    with _lock:
-        _network().setInput(np.ascontiguousarray(planes[None]))
-        return (1 + np.tanh(_network().forward()[0] / 2)) / 2
-
-
-@cache
-def _network() -> cv2.dnn.Net:
-    return cv2.dnn.readNetFromONNX(np.fromfile(WEIGHTS, np.uint8))
+    if not hasattr(_own, "network"):
+        _own.network = cv2.dnn.readNetFromONNX(np.fromfile(WEIGHTS, np.uint8))
+    _own.network.setInput(np.ascontiguousarray(planes[None]))
+    return (1 + np.tanh(_own.network.forward()[0] / 2)) / 2

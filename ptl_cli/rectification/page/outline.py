@@ -13,7 +13,6 @@ from ptl_cli.rectification.page.proposal import Proposal
 from ptl_cli.rectification.photo import Photo
 
 _REACH = 1.2  # of the network's cells: how far from its side the edge may be
-_PLAIN, _BELIEF_IN_PLAIN = 25, 0.6  # times the noise
 _LEAST_CONFIDENCE, _LESS_IN_VIEW = 0.42, 0.15
 _LEAST_SHARE = 0.01  # of the frame
 
@@ -22,19 +21,17 @@ class Outline(NamedTuple):
     corners: np.ndarray  # in the full image, clockwise from the top left
     confidence: float
     doubt: float  # of its right angles, in radians
-    meets_frame: bool
+    is_cut_off: bool
 
 
 def fit_outline(photo: Photo, proposal: Proposal) -> Outline | None:
     """None unless two opposite sides are in view, and the picture bears them out."""
-    cells = np.linalg.norm(sides_of(proposal.corners)[:, :2] * proposal.cell, axis=1)
-    edges = _fit_edges(photo.rgb, proposal.corners, np.maximum(_REACH * cells, 3))
-    # A side that hugs the frame is too thin for the network to see, but may have a plain edge.
-    is_plain = np.array([edge.support > 0.7 and edge.strength > _PLAIN for edge in edges])
-    is_open = proposal.is_frame & ~is_plain
+    is_open = proposal.is_frame
     if (is_open & np.roll(is_open, 1)).any():
         return None
-    believed = np.where(proposal.is_frame, _BELIEF_IN_PLAIN, proposal.outline)[~is_open]
+    cells = np.linalg.norm(sides_of(proposal.corners)[:, :2] * proposal.cell, axis=1)
+    edges = _fit_edges(photo.rgb, proposal.corners, np.maximum(_REACH * cells, 3))
+    believed = proposal.outline[~is_open]
     support = np.array([edge.support for edge in edges])[~is_open]
     # A page that is cut off has fewer sides to go by, so the weakest one decides.
     belief = believed.min() if is_open.any() else believed.mean()
@@ -55,7 +52,7 @@ def fit_outline(photo: Photo, proposal: Proposal) -> Outline | None:
     sides = np.where(is_open[:, None], sides_of(corners), [edge.line for edge in closer])
     scatter = np.mean([edge.scatter for edge in closer]) / np.sqrt(area(corners))
     corners, doubt = _from_top_left(corners_between(sides)), float(10 * scatter + 0.002)
-    return Outline(corners, confidence, doubt, bool(proposal.is_frame.any()))
+    return Outline(corners, confidence, doubt, bool(is_open.any()))
 
 
 def _fit_edges(pixels: np.ndarray, corners: np.ndarray, reaches: np.ndarray) -> list[Edge]:

@@ -17,7 +17,7 @@ _NORMALS = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 _MOST_LINES = 8
 _FAINTEST = 0.08  # belief in an outline that still counts
 _STEPS = np.linspace(0.03, 0.97, 24)[:, None]
-_FRAME_OUTLINE = 0.25  # what the frame's edge counts as, where it stands in for a side
+_FRAME_OUTLINE = 0.3  # what the frame's edge counts as, where it stands in for a side
 _CLOSER_MARGIN, _MOST_LOOKS = 0.2, 2
 
 

@@ -7,15 +7,33 @@ if TYPE_CHECKING:
     from ptl_cli.errors import PtlError
     from ptl_cli.layers.perspective import PerspectiveLayer
     from ptl_cli.rectification.api import rectify
+    from ptl_cli.tangent.api import pairwise_tangent_distances, tangent_distance
+    from ptl_cli.tangent.knn import TangentKNN
+    from ptl_cli.tangent.svm import TangentSVC
+    from ptl_cli.workflows.models import load_model
 
 __version__ = "0.1.0"
-__all__ = ["PerspectiveLayer", "PtlError", "rectify"]
+__all__ = [
+    "PerspectiveLayer",
+    "PtlError",
+    "TangentKNN",
+    "TangentSVC",
+    "load_model",
+    "pairwise_tangent_distances",
+    "rectify",
+    "tangent_distance",
+]
 
 # Imported on first use, so that a command pays only for the libraries that it needs.
 _HOMES = {
     "PerspectiveLayer": "ptl_cli.layers.perspective",
     "PtlError": "ptl_cli.errors",
     "rectify": "ptl_cli.rectification.api",
+    "TangentKNN": "ptl_cli.tangent.knn",
+    "TangentSVC": "ptl_cli.tangent.svm",
+    "load_model": "ptl_cli.workflows.models",
+    "pairwise_tangent_distances": "ptl_cli.tangent.api",
+    "tangent_distance": "ptl_cli.tangent.api",
 }
 
 

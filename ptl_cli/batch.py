@@ -31,6 +31,17 @@ def ignore_progress(_: Progress) -> None:
     pass
 
 
+def labelled(on_progress: OnProgress, stage: str) -> OnProgress:
+    """For one stage of longer work."""
+    return lambda progress: on_progress(progress._replace(detail=f"{stage}: {progress.detail}"))
+
+
+def slices(count: int, step: int) -> list[slice]:
+    """That cover `count` items, `step` at a time, or at least one."""
+    step = max(step, 1)
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
+
+
 def map_in_order(
     work: Callable[[Item], Result],
     items: Sequence[Item],

@@ -15,10 +15,11 @@ import ptl_cli
 PACKAGE = Path(ptl_cli.__file__).parent
 LEVELS = [
     {"errors"},
-    {"outputs", "batch"},
+    {"outputs", "batch", "compiling"},
     {"images", "geometry"},
     {"layers", "datasets", "runs"},
     {"networks", "rectification"},
+    {"tangent"},
     {"reports"},
     {"workflows"},
     {"cli"},

@@ -60,6 +60,8 @@ class _Lines:
     def update(self, progress: Progress) -> None:
         now = time.monotonic()
         started, skipped = self.first = self.first or (now, progress.done)
+        if progress.done == progress.total:
+            self.first = None  # another stage may follow, at its own pace
         due = now - self.shown_at >= _SECONDS_BETWEEN_LINES and progress.done > skipped
         if due or progress.done == progress.total:
             self.shown_at = now
@@ -94,6 +96,8 @@ class _Bar:
             )
             self.task = self.bar.add_task("", total=progress.total)
             self.bar.start()
+        elif self.bar.finished:  # another stage has begun
+            self.bar.reset(self.task, total=progress.total)
         self.bar.update(self.task, completed=progress.done, description=progress.detail)
 
     def close(self) -> None:

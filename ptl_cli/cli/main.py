@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ptl_cli import __version__
-from ptl_cli.cli import distort, rectify, train, views
+from ptl_cli.cli import distort, rectify, tdist, train, views
 from ptl_cli.cli.console import BAD_INPUT, FAILED, INTERRUPTED, note, show_library_notes
 from ptl_cli.cli.options import examples
 from ptl_cli.errors import InputError, PtlError
@@ -17,13 +17,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog=examples(
-        "ptl distort", "ptl train", "ptl views", "ptl rectify photo.jpg --reference page.png"
+        "ptl distort",
+        "ptl train",
+        "ptl views",
+        "ptl rectify photo.jpg --reference page.png",
+        "ptl tdist a.png b.png",
     ),
 )
 app.command(epilog=distort.EXAMPLES)(distort.distort)
 app.command(epilog=train.EXAMPLES)(train.train)
 app.command(epilog=views.EXAMPLES)(views.views)
 app.command(epilog=rectify.EXAMPLES)(rectify.rectify)
+app.command(epilog=tdist.EXAMPLES)(tdist.tdist)
 
 
 @app.callback(invoke_without_command=True)

@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from ptl_cli.tangent.options import GROUPS, TANGENTS
+
 Fill = Annotated[
     str | None,
     typer.Option(
@@ -16,6 +18,17 @@ Seed = Annotated[
     int,
     typer.Option(
         min=0, max=2**32 - 1, show_default=True, metavar="N", help="Seed for all that is random."
+    ),
+]
+Smooth = Annotated[
+    float | None,
+    typer.Option(metavar="SIGMA", help="In working pixels.  [default: 1 at 32 px, 0.71 at 16]"),
+]
+Tangents = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAMES",
+        help=f"Any of {', '.join([*GROUPS, *TANGENTS])}.  [default: classic]",
     ),
 ]
 

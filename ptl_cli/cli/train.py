@@ -8,10 +8,10 @@ from typing import Annotated
 import typer
 
 from ptl_cli.cli.console import report, working
-from ptl_cli.cli.options import Json, Overwrite, Seed, comma_separated, examples
+from ptl_cli.cli.options import Json, Overwrite, Seed, Smooth, Tangents, comma_separated, examples
 from ptl_cli.errors import InputError
 from ptl_cli.layers.sampling import Interpolation
-from ptl_cli.networks.specs import SMALLEST_SIDE
+from ptl_cli.tangent.options import Variant
 from ptl_cli.workflows.train_options import LayerName, ModelName, RecipeName, TrainOptions
 
 EXAMPLES = examples(
@@ -19,6 +19,7 @@ EXAMPLES = examples(
     "ptl train mnist --distort paper-mnist --layer pt",
     "ptl train mnist --distort paper-mnist --recipe paper --at all",
     "ptl train my-set.npz --views 8 --at input,conv1 -o runs/mine",
+    "ptl train usps --model tangent-knn",
 )
 
 
@@ -34,7 +35,9 @@ def train(
         Path | None,
         typer.Option("--output", "-o", help="The run folder.  [default: a new one in runs/]"),
     ] = None,
-    model: Annotated[ModelName, typer.Option(help="The paper's small CNN.")] = "cnn",
+    model: Annotated[
+        ModelName, typer.Option(help="The paper's small CNN, or a tangent model.")
+    ] = "cnn",
     layer: Annotated[LayerName, typer.Option(help="The layer to add.")] = "pt",
     views: Annotated[
         int, typer.Option(min=1, max=256, metavar="N", help="Views in each layer.")
@@ -80,19 +83,43 @@ def train(
     size: Annotated[
         int | None,
         typer.Option(
-            min=SMALLEST_SIDE,
+            min=2,
             max=1024,
             metavar="PX",
             help="Fit images into this square.  [default: by the data]",
         ),
     ] = None,
+    variant: Annotated[
+        Variant | None, typer.Option(help="A tangent model's distance.  [default: two-sided]")
+    ] = None,
+    tangents: Tangents = None,
+    smooth: Smooth = None,
+    neighbours: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Voters in tangent-knn.  [default: by validation]"),
+    ] = None,
+    rerank: Annotated[
+        bool | None,
+        typer.Option(help="Rank them by local deformation too.  [default: on]", show_default=False),
+    ] = None,
+    epsilon: Annotated[
+        float | None, typer.Option(help="tangent-svm's kernel width.  [default: by validation]")
+    ] = None,
+    cost: Annotated[
+        float | None, typer.Option(help="Its cost of an error.  [default: by validation]")
+    ] = None,
+    shifts: Annotated[
+        bool | None,
+        typer.Option(help="Add its support vectors, shifted.  [default: on]", show_default=False),
+    ] = None,
     seed: Seed = 0,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Train a classifier through PT layers, and save it as a run."""
+    """Train a classifier through PT layers or by tangent distance, and save it as a run."""
     options = TrainOptions(
         data="digits" if data is None else data,
+        model=model,
         layer=layer,
         views=views,
         at=tuple(comma_separated(at or ["input"])),
@@ -107,6 +134,14 @@ def train(
         lr=lr,
         size=size,
         seed=seed,
+        variant=variant,
+        tangents=tangents,
+        smooth=smooth,
+        neighbours=neighbours,
+        rerank=rerank,
+        epsilon=epsilon,
+        cost=cost,
+        shifts=shifts,
     )
     from ptl_cli.workflows.train import train
 
@@ -123,7 +158,16 @@ def train(
     lines.append(f"Saved in {run}")
     if options.places:
         lines.append(f"See its views with: ptl views {shlex.quote(str(run))}")
-    report(as_json, {"run": run, "model": model, "layer": layer, **asdict(results)}, lines)
+    report(
+        as_json,
+        {
+            "run": run,
+            "model": model,
+            "layer": layer if options.places else "none",
+            **asdict(results),
+        },
+        lines,
+    )
 
 
 def _strength(text: str) -> float:

@@ -83,10 +83,14 @@ def _inputs(source: Path, target: Path) -> list[Path]:
         return False
 
     listing = find_images(source, skips=is_output)
-    if others := [path for path in listing.others if path != RECORD]:
+    note_left_out(listing.others)
+    return listing.images
+
+
+def note_left_out(files: list[Path]) -> None:
+    if others := [path for path in files if path != RECORD]:
         more = f" and {len(others) - 1} more" if len(others) > 1 else ""
         _log.info("Leaving out what is not an image: %s%s", others[0], more)
-    return listing.images
 
 
 def _output_names(file: Path, copies: int, val_is_test: bool) -> list[Path]:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ptl_cli.errors import InputError
+from ptl_cli.batch import slices
 from ptl_cli.layers.perspective import PerspectiveLayer
 from ptl_cli.networks.cnn import LAYER_PREFIX, build_cnn
 from ptl_cli.networks.preprocessing import Preprocessing
@@ -30,7 +30,7 @@ class Network:
     @classmethod
     def load(cls, run: Run) -> Self:
         settings, weights = run.settings, run.arrays(MODEL)
-        try:
+        with run.rebuilding():
             network = cls(
                 tuple(settings["classes"]),
                 Preprocessing(**settings["preprocessing"]),
@@ -40,10 +40,6 @@ class Network:
             network.module.load_state_dict(
                 {name: torch.tensor(array) for name, array in weights.items()}
             )
-        except (KeyError, TypeError, RuntimeError):
-            raise InputError(
-                f"{run.path}: its settings are incomplete, or do not match its model"
-            ) from None
         network.module.eval()
         return network
 
@@ -63,5 +59,15 @@ class Network:
 
     def as_batch(self, images: np.ndarray) -> Tensor:
         """Resized (n, H, W, C) images, in the training set's range, as the module takes them."""
-        scaled = np.divide(images, self.preprocessing.white, dtype=np.float32)
-        return torch.from_numpy(scaled).permute(0, 3, 1, 2)
+        return _channels_first(self.preprocessing.scaled(images))
+
+    @torch.no_grad()
+    def probabilities(self, prepared: np.ndarray, batch_size: int = 128) -> np.ndarray:
+        """(n, classes), for (n, H, W, C) images with white at 1."""
+        self.module.eval()
+        batches = (_channels_first(prepared[part]) for part in slices(len(prepared), batch_size))
+        return torch.cat([self.module(batch) for batch in batches]).softmax(dim=1).numpy()
+
+
+def _channels_first(images: np.ndarray) -> Tensor:
+    return torch.from_numpy(images).permute(0, 3, 1, 2)

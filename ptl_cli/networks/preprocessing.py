@@ -1,4 +1,4 @@
-"""From images to what a network takes. It is stored with the model, so both always agree."""
+"""From images to what a model takes. It is stored with the model, so both always agree."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -8,9 +8,7 @@ import numpy as np
 
 from ptl_cli.geometry.homography import Size
 from ptl_cli.images.picture import Picture, with_channels
-from ptl_cli.networks.specs import SMALLEST_SIDE
-
-_LONGEST_DEFAULT_SIDE = 48  # the CNN sees 28 px at a time, and its cost grows with the area
+from ptl_cli.networks.specs import Sides
 
 
 @dataclass(frozen=True)
@@ -19,15 +17,15 @@ class Preprocessing:
     height: int
     channels: int
     dtype: str  # of the training images
-    white: float  # their value that the network sees as 1
+    white: float  # their value that the model sees as 1
     resize: str = "pad"
 
     @classmethod
-    def for_images(cls, images: np.ndarray, side: int | None) -> Self:
-        """For (n, H, W, C) images: `side` square, or their own size if the CNN can work at it."""
+    def for_images(cls, images: np.ndarray, side: int | None, sides: Sides) -> Self:
+        """For (n, H, W, C) images: `side` square, or their own size as far as `sides` allow."""
         own = Size.of(images[0])
-        scale = min(max(SMALLEST_SIDE / min(own), 1), _LONGEST_DEFAULT_SIDE / max(own))
-        width, height = (side or max(round(length * scale), SMALLEST_SIDE) for length in own)
+        scale = min(max(sides.smallest / min(own), 1), sides.longest_default / max(own))
+        width, height = (side or max(round(length * scale), sides.smallest) for length in own)
         # Deep samples often fill only a corner of their range.
         white = 255.0 if images.dtype == np.uint8 else float(np.abs(images).max()) or 1.0
         return cls(width, height, images.shape[3], images.dtype.name, white)
@@ -51,9 +49,14 @@ class Preprocessing:
             window[:] = cv2.resize(image, inner, interpolation=method).reshape(window.shape)
         return fitted
 
+    def scaled(self, images: np.ndarray) -> np.ndarray:
+        """From the training set's range, with white at 1."""
+        return np.divide(images, self.white, dtype=np.float32)
+
     def prepared(self, picture: Picture) -> np.ndarray:
         """Any picture as one (H, W, C) input, with white at 1."""
         pixels = picture.pixels
-        if pixels.dtype == self.dtype != "uint8" and pixels.shape[2] == self.channels:
-            return self.resized(np.divide(pixels, self.white, dtype=np.float32)[None])[0]
+        managed = picture.profile and self.dtype == "uint8"
+        if pixels.dtype == self.dtype and pixels.shape[2] == self.channels and not managed:
+            return self.scaled(self.resized(pixels[None])[0])  # just as in training
         return self.resized(with_channels(picture.shown(), self.channels)[None])[0]

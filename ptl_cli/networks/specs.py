@@ -1,9 +1,20 @@
 """What a network is made of, as plain values that a run can store."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 PLACES = ("input", "conv1", "conv2", "conv3")  # that a layer can follow
-SMALLEST_SIDE = 28  # that the CNN's unpadded convolutions leave anything of
+
+
+class Sides(NamedTuple):
+    """Of the images that a model takes, in pixels."""
+
+    smallest: int
+    longest_default: int
+
+
+# Its unpadded convolutions leave nothing of less than 28 px, and its cost grows with the area.
+CNN_SIDES = Sides(28, 48)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
-"""Plots of how training or a fit went."""
+"""Plots of how training or a fit went, and of distances."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -47,6 +47,22 @@ def draw_fit_losses(losses: Sequence[Sequence[float]], width: int) -> Picture:
         first += len(level)
     axes.set(xlabel="step", ylabel="mean squared error", ylim=(0, None))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False)
+    return _rendered(figure)
+
+
+def draw_distances(
+    amounts: np.ndarray, curves: Mapping[str, np.ndarray], label: str, width: int
+) -> Picture:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(width / 100, width / 260), dpi=100, layout="constrained")
+    axes = figure.subplots()
+    for name, distances in curves.items():
+        axes.plot(amounts, distances, marker="." if len(amounts) <= 61 else "", label=name)
+    axes.set(xlabel=label, ylabel="distance (root mean square)", ylim=(0, None))
+    axes.grid(alpha=0.3)
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)
     return _rendered(figure)

@@ -35,6 +35,16 @@ class Run:
         except (OSError, SafetensorError):
             raise InputError(f"{self.path / name} is missing or damaged") from None
 
+    @contextmanager
+    def rebuilding(self) -> Iterator[None]:
+        """Around making a model from the settings, which may have been edited or damaged."""
+        try:
+            yield
+        except (KeyError, TypeError, RuntimeError):
+            raise InputError(
+                f"{self.path}: its settings are incomplete, or do not match its model"
+            ) from None
+
     def write_arrays(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
         contiguous = {key: np.asarray(array, order="C") for key, array in arrays.items()}
         (self.path / name).write_bytes(safetensors.save(contiguous))

@@ -1,4 +1,4 @@
-"""From a data set's name to the arrays that a network trains on."""
+"""From a data set's name to the arrays that a model trains on."""
 
 from dataclasses import dataclass
 
@@ -12,6 +12,7 @@ from ptl_cli.datasets.splits import find_sources, hold_out
 from ptl_cli.errors import InputError
 from ptl_cli.images.picture import white_level
 from ptl_cli.networks.preprocessing import Preprocessing
+from ptl_cli.networks.specs import CNN_SIDES, Sides
 
 _VAL_SHARE, _MOST_VAL_IMAGES = 0.1, 5000
 
@@ -23,9 +24,28 @@ class TrainingData:
     splits: dict[str, Examples]
     val_indices: np.ndarray  # the training images that were held out to validate on
 
+    def with_held_out(self) -> Examples:
+        """The whole training split, in its own order."""
+        train = self.splits["train"]
+        if not len(self.val_indices):
+            return train
+        places = self.val_indices - np.arange(len(self.val_indices))
+        parts = zip(train, self.splits["val"], strict=True)
+        return Examples(*(np.insert(kept, places, held, axis=0) for kept, held in parts))
+
+    def summary(self, source: str, distort: str) -> str:
+        size = f"{self.preprocessing.width} x {self.preprocessing.height} px"
+        distorted = "" if distort == "none" else f", distorted by {distort}"
+        details = f"{size}, {len(self.classes)} classes{distorted}"
+        return f"{len(self.splits['train'].labels):,} images of {source} ({details})"
+
 
 def load_training_data(
-    source: str, distortion: Distortion | None, side: int | None, seed: int
+    source: str,
+    distortion: Distortion | None,
+    side: int | None,
+    seed: int,
+    sides: Sides = CNN_SIDES,
 ) -> TrainingData:
     dataset = load_dataset(source)
     classes, labels = number_labels(dataset)
@@ -40,7 +60,7 @@ def load_training_data(
             )
         if not 1 / 16 < white_level(split.pixels) / white_level(train.pixels) < 16:
             raise InputError(f"{source}: the {name} and train images are on different scales")
-    preprocessing = Preprocessing.for_images(train.pixels, side)
+    preprocessing = Preprocessing.for_images(train.pixels, side, sides)
     image_bytes = preprocessing.width * preprocessing.height * train.pixels[0, 0, 0].nbytes
     if image_bytes * sum(map(len, dataset.splits.values())) > MOST_BYTES:
         raise InputError(

@@ -33,6 +33,8 @@ def show_views(
     output = output or free_name("views", ".png")
     check_file(output, overwrite, map(Path, sources))
     format_of(output)
+    if run.settings.get("kind") == "tangent":
+        raise InputError(f"{run.path} is a tangent model, which has no views; name a network's run")
     network = Network.load(run)
     available = list(network.perspective_layers())
     if not available:

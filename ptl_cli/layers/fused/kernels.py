@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ptl_cli.layers.fused.compiling import helper
+from ptl_cli.compiling import helper
 from ptl_cli.layers.fused.interpolation import interpolate, interpolate_and_pull, spread
 from ptl_cli.layers.fused.mixing import (
     add_mix_gradient,

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ptl_cli.compiling import compile_kernel
 from ptl_cli.layers.fused import kernels
-from ptl_cli.layers.fused.compiling import compile_kernel
 from ptl_cli.layers.fused.plan import Plan, make_plan
 from ptl_cli.layers.fused.scratch import TeamScratch, team_scratch
 from ptl_cli.layers.fused.threads import Team, run_shares
@@ -115,5 +115,6 @@ def _run(
     if key not in _compiled:
         strided = [numba.typeof(tensor).copy(layout="A") for tensor in tensors]
         arguments = numba.types.Tuple([*strided, *map(numba.typeof, rest)])
-        _compiled[key] = compile_kernel(function, (numba.typeof(Team(0, 1)), arguments))
+        signature = numba.typeof(Team(0, 1)), arguments
+        _compiled[key] = compile_kernel(function, signature, "the PT layer's kernels")
     run_shares(_compiled[key], (*tensors, *rest), plan.job.shares)

@@ -7,7 +7,7 @@ lanes it is (output planes, input channels * lanes): each plane's own column of 
 
 import numpy as np
 
-from ptl_cli.layers.fused.compiling import helper
+from ptl_cli.compiling import helper
 from ptl_cli.layers.fused.plan import Job
 from ptl_cli.layers.fused.squares import add_outer, load_square, store_square, zero_square
 from ptl_cli.layers.fused.vectors import Constant, load, store, total, zeros

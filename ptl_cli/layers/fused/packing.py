@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ptl_cli.layers.fused.compiling import helper
+from ptl_cli.compiling import helper
 from ptl_cli.layers.fused.plan import TILE, Job
 from ptl_cli.layers.fused.scratch import Scratch
 from ptl_cli.layers.fused.squares import (

@@ -6,7 +6,7 @@ centre, where the bilinear slope jumps, and at 224 px that is enough to skew the
 
 import numpy as np
 
-from ptl_cli.layers.fused.compiling import helper
+from ptl_cli.compiling import helper
 from ptl_cli.layers.fused.plan import POINT_ROWS, TILE, Job
 from ptl_cli.layers.fused.vectors import Constant, load, store, total, zeros
 from ptl_cli.layers.sampling import FARTHEST, HORIZON, PADDINGS

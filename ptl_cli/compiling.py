@@ -1,4 +1,4 @@
-"""How the kernels are compiled and cached."""
+"""How numba kernels are compiled and cached."""
 
 import hashlib
 import logging
@@ -30,12 +30,13 @@ def helper(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def compile_kernel(
-    function: Callable[..., None], signature: tuple[Any, ...]
+    function: Callable[..., None], signature: tuple[Any, ...], purpose: str
 ) -> Callable[..., None]:
     """Compile `function` for one signature, or load it from the disk cache."""
     # numba names the cache after the function, and would miss edits to helpers in other files.
-    function.__qualname__ = f"{function.__name__}_{_source_digest()}"
-    with event.install_listener("numba:compile", _Announcer()):
+    digest = _source_digest(Path(function.__code__.co_filename).parent)
+    function.__qualname__ = f"{function.__name__}_{digest}"
+    with event.install_listener("numba:compile", _Announcer(purpose)):
         try:
             kernel = numba.njit([signature], cache=True, **_OPTIONS)(function)
         except (RuntimeError, OSError):  # nowhere to write the cache
@@ -45,21 +46,22 @@ def compile_kernel(
 
 
 class _Announcer(event.Listener):
+    def __init__(self, purpose: str) -> None:
+        self.purpose = purpose
+
     def on_start(self, _: event.Event) -> None:
-        _announce()
+        _announce(self.purpose)
 
     def on_end(self, _: event.Event) -> None:
         pass
 
 
 @cache
-def _announce() -> None:
-    logging.getLogger(__name__).info(
-        "Compiling the PT layer's kernels, which later runs will reuse"
-    )
+def _announce(purpose: str) -> None:
+    logging.getLogger(__name__).info("Compiling %s, which later runs will reuse", purpose)
 
 
 @cache
-def _source_digest() -> str:
-    sources = sorted(Path(__file__).parent.glob("*.py"))
+def _source_digest(folder: Path) -> str:
+    sources = [Path(__file__), *sorted(folder.glob("*.py"))]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]

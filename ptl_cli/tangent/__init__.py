@@ -1,0 +1,1 @@
+"""Tangent distances, and the classifiers that are built on them."""

@@ -1,0 +1,60 @@
+"""From a caller's arrays to batches of images."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ptl_cli.errors import InputError
+from ptl_cli.images.picture import Picture, has_alpha, to_unit
+
+_SURELY_NOT_UNIT = 16
+
+
+def as_images(images: ArrayLike, name: str) -> np.ndarray:
+    """Checked, as (n, H, W, C) of uint8, uint16 or float32."""
+    array = as_numbers(images, name)
+    if array.ndim not in (3, 4) or array.shape[3:] > (4,) or not array.size:
+        raise InputError(f"{name} must be shaped (n, H, W) or (n, H, W, 1 to 4), got {array.shape}")
+    return array.reshape(*array.shape[:3], -1)
+
+
+def as_image(image: ArrayLike, name: str) -> np.ndarray:
+    """The same for one image, as (H, W, C)."""
+    array = as_numbers(image, name)
+    if array.ndim not in (2, 3) or array.shape[2:] > (4,) or not array.size:
+        raise InputError(f"{name} must be shaped (H, W) or (H, W, 1 to 4), got {array.shape}")
+    return np.atleast_3d(array)
+
+
+def as_numbers(values: ArrayLike, name: str) -> np.ndarray:
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise InputError(f"the images in {name} must have one shape") from None
+    if array.dtype in (np.uint8, np.uint16):
+        return array
+    if array.dtype == bool:
+        return array * np.uint8(255)
+    if array.dtype.kind in "iu":  # NumPy's default integers, around ordinary pixels
+        if array.min(initial=0) < 0 or array.max(initial=0) > 255:
+            raise InputError(f"{name} has integers outside 0..255; give uint16 or floats")
+        return array.astype(np.uint8)
+    if array.dtype.kind != "f" or not np.isfinite(array).all():
+        raise InputError(f"{name} must hold finite numbers")
+    return array.astype(np.float32, copy=False)
+
+
+def as_unit(images: np.ndarray) -> np.ndarray:
+    """Opaque, and scaled by their depth. Floats stay: no image's scale may depend on another."""
+    if has_alpha(images):
+        return np.stack([Picture(image).shown() for image in images])
+    return to_unit(images) if images.dtype.kind == "u" else images
+
+
+def check_scales(*batches: np.ndarray) -> None:
+    """Refuse unit images beside floats that run to 255: the distances would mean nothing."""
+    low, high = sorted(float(max(batch.max(), -batch.min())) for batch in batches)
+    if 0 < low <= 1 and high > _SURELY_NOT_UNIT:
+        raise InputError(
+            f"some images run up to {high:.4g} and others within 0..1, as integers are read; "
+            "divide floats by their white level"
+        )

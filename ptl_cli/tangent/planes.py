@@ -1,0 +1,43 @@
+"""Images as tangent planes: a point each, and an orthonormal basis of its tangents."""
+
+from typing import Self
+
+import numpy as np
+
+from ptl_cli.batch import slices
+from ptl_cli.tangent.space import Space
+
+_NEGLIGIBLE = 1e-4  # of the image's length: a shorter direction among its tangents is rounding
+_CACHED_VALUES = 2**14  # of as many images as can have their tangents in the cache at once
+
+
+class Planes:
+    def __init__(self, vectors: np.ndarray) -> None:
+        """From (1 + tangents, n, values): the points, then the bases, padded with zeros."""
+        self.vectors, self.points, self.bases = vectors, vectors[0], vectors[1:]
+        self.own = np.vecdot(vectors, self.points)
+
+    @classmethod
+    def of(
+        cls, images: np.ndarray, space: Space, origin: np.ndarray, tangents: bool = True
+    ) -> Self:
+        """In float32. Points count from `origin`: shorter ones lose fewer digits in products."""
+        count = len(space.names) if tangents else 0
+        vectors = np.empty((1 + count, len(images), origin.size), np.float32)
+        for part in slices(len(images), _CACHED_VALUES // origin.size):
+            points = space.points(images[part])
+            vectors[0, part] = (points - origin).reshape(len(points), -1)
+            if tangents:
+                vectors[1:, part] = orthonormal(space.tangents(images[part]), points).swapaxes(0, 1)
+        return cls(vectors)
+
+    def precise(self, chosen: np.ndarray) -> "Planes":
+        return Planes(self.vectors.take(chosen, axis=1).astype(np.float64))
+
+
+def orthonormal(tangents: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """(n, tangents, values), in float64, since the Gram matrix squares the condition number."""
+    tangents, points = tangents.reshape(*tangents.shape[:2], -1), points.reshape(len(points), -1)
+    squares, axes = np.linalg.eigh(tangents @ tangents.mT)
+    kept = squares > _NEGLIGIBLE**2 * np.vecdot(points, points)[:, None]
+    return (axes / np.sqrt(np.where(kept, squares, np.inf))[:, None]).mT @ tangents

@@ -1,0 +1,31 @@
+"""A fitted classifier as a run stores it: parameters in JSON, and plain arrays."""
+
+import numpy as np
+
+from ptl_cli.geometry.homography import Size
+from ptl_cli.runs.folder import MODEL, Run
+from ptl_cli.tangent.arrays import as_unit
+from ptl_cli.tangent.estimator import Arrays, TangentClassifier
+from ptl_cli.tangent.knn import TangentKNN
+from ptl_cli.tangent.svm import TangentSVC
+
+ESTIMATORS: dict[str, type[TangentClassifier]] = {
+    "tangent-knn": TangentKNN,
+    "tangent-svm": TangentSVC,
+}
+
+
+def arrays_of(estimator: TangentClassifier) -> Arrays:
+    """Images that came from 8 bits go back to them."""
+    images = estimator.arrays_["images"]
+    small = (images * 255 + 0.5).clip(0, 255).astype(np.uint8)
+    exact = np.array_equal(as_unit(small), images)
+    return {**estimator.arrays_, "images": small if exact else images}
+
+
+def load_estimator(run: Run, source: Size) -> TangentClassifier:
+    """It predicts the classes' numbers."""
+    parameters, arrays = dict(run.settings["model"]), run.arrays(MODEL)
+    estimator = ESTIMATORS[parameters.pop("name")](**parameters)
+    classes = np.arange(len(run.settings["classes"]))
+    return estimator.restore({**arrays, "images": as_unit(arrays["images"])}, classes, source)

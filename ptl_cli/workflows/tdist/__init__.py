@@ -1,0 +1,1 @@
+"""`ptl tdist`: for a pair, for a sweep, and for sets of images."""

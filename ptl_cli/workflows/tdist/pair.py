@@ -1,0 +1,108 @@
+"""`ptl tdist A B`, and `ptl tdist A --sweep`."""
+
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ptl_cli.errors import PtlError
+from ptl_cli.geometry.homography import Size, local_affine
+from ptl_cli.geometry.warp import warp_image
+from ptl_cli.images.formats import format_of
+from ptl_cli.outputs import check_file, free_name
+from ptl_cli.tangent.comparison import Comparison, compare
+from ptl_cli.tangent.options import DistanceOptions
+from ptl_cli.tangent.sweep import Sweep, sweep
+from ptl_cli.workflows.tdist.inputs import read_one
+
+_LEAST_OVERLAP = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    matrix: np.ndarray  # from the second image's pixels to the first's
+    overlap: float  # the share of what is compared that both show
+    move: dict[str, float]  # of the first's centre, to the second's
+
+
+def compare_files(
+    names: tuple[str, str],
+    options: DistanceOptions,
+    aligns: bool,
+    report: Path | None,
+    overwrite: bool,
+) -> tuple[Comparison, Alignment | None]:
+    if report:
+        _check_picture(report, overwrite, *names)
+    first, second = map(read_one, names)
+    comparison, alignment = (
+        _compare_aligned(first, second, options)
+        if aligns
+        else (compare(first, second, options), None)
+    )
+    if report:
+        from ptl_cli.images.write import write_pages
+        from ptl_cli.reports.tangents import draw_comparison
+
+        write_pages(report, [draw_comparison(comparison, names)])
+    return comparison, alignment
+
+
+def sweep_file(
+    name: str,
+    motion: str,
+    span: str | None,
+    options: DistanceOptions,
+    output: Path | None,
+    overwrite: bool,
+) -> tuple[Sweep, Path]:
+    from ptl_cli.images.write import write_pages
+    from ptl_cli.reports.tangents import draw_sweep
+
+    output = output or free_name("sweep", ".png")
+    _check_picture(output, overwrite, name)
+    result = sweep(read_one(name), motion, span, options)
+    write_pages(output, [draw_sweep(result, name)])
+    return result, output
+
+
+def _compare_aligned(
+    first: np.ndarray, second: np.ndarray, options: DistanceOptions
+) -> tuple[Comparison, Alignment]:
+    """Over the part of `first` that `second` shows."""
+    from ptl_cli.rectification.api import rectify
+
+    fit = rectify(second, first)
+    if fit.matrix is None or fit.image is None:
+        raise PtlError(
+            f"cannot align the images: {fit.reason}; without --align they are compared as they are"
+        )
+    covered = warp_image(np.ones_like(second[..., :1]), fit.matrix, Size.of(first))
+    comparison = compare(first, fit.image + (1 - covered) * first, options)
+    # The rest was made equal, and would count as a perfect match.
+    space = comparison.space
+    overlap = float(space.points(space.fitted(covered[None])).mean())
+    if overlap < _LEAST_OVERLAP:
+        raise PtlError("the images overlap only in the margin; add --margin 0")
+    scale = 1 / math.sqrt(overlap)
+    scaled = replace(
+        comparison, tangent=comparison.tangent * scale, euclidean=comparison.euclidean * scale
+    )
+    move = _central_move(np.linalg.inv(fit.matrix), Size.of(first), Size.of(second))
+    return scaled, Alignment(fit.matrix, overlap, move)
+
+
+def _central_move(second_from_first: np.ndarray, first: Size, second: Size) -> dict[str, float]:
+    """As a shift, a turn and a scale, once both images have the first one's area."""
+    centre, zoom = (np.array(first) - 1) / 2, math.sqrt(math.prod(first) / math.prod(second))
+    mapped = second_from_first @ [*centre, 1]
+    x, y = (mapped[:2] / mapped[2] - (np.array(second) - 1) / 2) * zoom
+    (a, b), (c, d) = local_affine(second_from_first, centre) * zoom
+    turn, scale = math.degrees(math.atan2(c - b, a + d)), math.sqrt(abs(a * d - b * c))
+    return {"x-shift": x, "y-shift": y, "rotation": turn, "scale": 100 * (scale - 1)}
+
+
+def _check_picture(path: Path, overwrite: bool, *inputs: str) -> None:
+    format_of(path)
+    check_file(path, overwrite, map(Path, inputs))

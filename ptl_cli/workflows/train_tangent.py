@@ -1,0 +1,80 @@
+"""Training a tangent model: settings are chosen on validation data, and then it is fitted."""
+
+import logging
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ptl_cli.batch import OnProgress, labelled
+from ptl_cli.datasets.dataset import Examples
+from ptl_cli.runs import folder
+from ptl_cli.workflows.train_options import TrainOptions
+from ptl_cli.workflows.trained import Trained
+from ptl_cli.workflows.training_data import TrainingData
+
+if TYPE_CHECKING:
+    from ptl_cli.tangent.estimator import Trial
+
+_PARAMETERS = {"neighbours": "n_neighbors", "cost": "C"}  # where scikit-learn has its own names
+_log = logging.getLogger(__name__)
+
+
+def train_tangent(options: TrainOptions, data: TrainingData, on_progress: OnProgress) -> Trained:
+    from ptl_cli.tangent import storage
+
+    given = {_PARAMETERS.get(name, name): value for name, value in options.model_options.items()}
+    preprocessing, whole = data.preprocessing, data.with_held_out()
+    estimator = storage.ESTIMATORS[options.model](**given, size=options.size, margin=0)
+    estimator.check(len(whole.labels))
+    _log.info("Training %s on %s", options.model, data.summary(options.data, options.distort))
+
+    def unit(split: Examples) -> Examples:
+        return Examples(preprocessing.scaled(split.images), split.labels)
+
+    started, val, metrics, val_accuracy = time.perf_counter(), data.splits.get("val"), [], None
+    if val:
+        validating = labelled(on_progress, "validating")
+        trials = estimator.trials(*unit(data.splits["train"]), unit(val).images, given, validating)
+        metrics = [{**tried, "val_accuracy": _accuracy(said, val)} for tried, said in trials]
+        chosen, predicted = _chosen(trials, val.labels)
+        estimator.set_params(**chosen)
+        val_accuracy = _accuracy(predicted, val)
+    estimator.fit(*unit(whole), labelled(on_progress, "fitting"))
+    pace = len(whole.labels) / (time.perf_counter() - started)
+
+    test, test_accuracy = data.splits.get("test"), None
+    if test:
+        scores = estimator.class_scores(unit(test).images, labelled(on_progress, "testing"))
+        test_accuracy = _accuracy(scores.argmax(axis=1), test)
+
+    def write(run: folder.Run, _: str) -> None:
+        run.write_arrays(folder.MODEL, storage.arrays_of(estimator))
+        run.write_arrays(folder.DATA, {"val_indices": data.val_indices})
+        if metrics:
+            run.write_metrics(metrics)
+
+    settings = {
+        "kind": "tangent",
+        "classes": data.classes,
+        "preprocessing": asdict(preprocessing),
+        "model": {"name": options.model, **estimator.resolved_params()},
+        "layers": [],
+        "training": {"includes_val_indices": True},
+    }
+    return Trained(settings, val_accuracy, test_accuracy, pace, write)
+
+
+def _chosen(trials: Sequence["Trial"], labels: np.ndarray) -> "Trial":
+    """The best, if it beats the first by over a standard error: errors here are few."""
+    right = [predicted == labels for _, predicted in trials]
+    best = int(np.argmax(np.sum(right, axis=1)))
+    gain, changed = right[best].sum() - right[0].sum(), np.sum(right[best] != right[0])
+    return trials[best if gain > math.sqrt(changed) else 0]
+
+
+def _accuracy(predicted: np.ndarray, split: Examples) -> float:
+    return float(np.mean(predicted == split.labels))

@@ -53,10 +53,13 @@ def precision(folders):
         blank = [np.full_like(few[:1], level) for level in (0, 0.3, 1)]
         images = np.concatenate([originals, *near, few * 0.9, *blank], dtype=np.float32)
         for variant in VARIANTS:
-            ours = pairwise_tangent_distances(images, images.copy(), variant, smooth=0.8)
             true = tangent_oracle.matrix(images, images, variant, 0.8)
-            errors = np.abs(ours - true)
-            relative = (errors[true > 1e-3] / true[true > 1e-3]).max()
+            ours = pairwise_tangent_distances(images, images, variant, smooth=0.8)
+            # Rows with no close pair stay in float32, so they are checked apart.
+            apart = pairwise_tangent_distances(images[:10], images[10:20], variant, smooth=0.8)
+            wanted = np.append(true, true[:10, 10:20])
+            errors = np.abs(np.append(ours, apart) - wanted)
+            relative = (errors[wanted > 1e-3] / wanted[wanted > 1e-3]).max()
             worst = f"{errors.max():.0e} | {relative:.0e} | {ours.diagonal().max():g}"
             print(f"| {name} | {variant} | {worst} |")
 
@@ -134,11 +137,17 @@ def command(folders):
     with tempfile.TemporaryDirectory() as folder:
         for name, image in (("a.png", photo), ("b.png", moved(photo, 3, 0))):
             cv2.imwrite(f"{folder}/{name}", np.uint8(image * 255))
-        for _ in range(11):
+        # With its bytecode cached, as an installed package has it.
+        environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
+        for _ in range(15):
             for name, arguments in commands.items():
                 started = time.perf_counter()
                 subprocess.run(
-                    [sys.executable, *arguments], cwd=folder, check=True, capture_output=True
+                    [sys.executable, *arguments],
+                    cwd=folder,
+                    env=environment,
+                    check=True,
+                    capture_output=True,
                 )
                 seconds[name].append(time.perf_counter() - started)
     floor, ours = map(np.median, seconds.values())

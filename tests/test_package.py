@@ -36,7 +36,7 @@ def heavy_imports(*arguments):
     return {line.split("|")[-1].strip() for line in log.splitlines()} & HEAVY
 
 
-@pytest.mark.parametrize("command", [[], ["distort"], ["train"], ["views"], ["rectify"]])
+@pytest.mark.parametrize("command", [[], ["distort"], ["train"], ["views"], ["rectify"], ["tdist"]])
 def test_help_is_light_and_ends_with_examples(command):
     text = subprocess.check_output([COMMAND, *command, "--help"], text=True)
     assert text.splitlines()[-1].strip().startswith("ptl ")
@@ -53,6 +53,12 @@ def test_the_default_solver_needs_only_numpy_and_opencv():
     page = str(PACKAGE.parent / "samples" / "page.png")
     assert heavy_imports("rectify", page, "--reference", page) == {"cv2", "numpy"}
     assert Path("page-rectified.png").exists()
+
+
+def test_a_pairs_distance_needs_only_numpy_and_opencv():
+    pair = (str(PACKAGE.parent / "samples" / name) for name in ("a.png", "b.png"))
+    assert heavy_imports("tdist", *pair, "--align", "--report", "r.png") == {"cv2", "numpy"}
+    assert Path("r.png").exists()
 
 
 def test_a_mistake_is_reported_without_waiting_for_torch():

@@ -1,6 +1,7 @@
 """The `ptl` command, and how it ends."""
 
 import errno
+import gc
 import sys
 from typing import Annotated
 
@@ -11,6 +12,8 @@ from ptl_cli.cli import distort, rectify, tdist, train, views
 from ptl_cli.cli.console import BAD_INPUT, FAILED, INTERRUPTED, note, show_library_notes
 from ptl_cli.cli.options import examples
 from ptl_cli.errors import InputError, PtlError
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = typer.Typer(
     rich_markup_mode=None,
@@ -43,7 +46,11 @@ def ptl(
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
+    # Imports make many objects and no garbage: searching them, then and at exit, is wasted time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
 
 
 def run(arguments: list[str]) -> int:

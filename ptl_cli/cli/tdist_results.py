@@ -40,8 +40,8 @@ def of_pair(
         lines.append(
             "They differ by more than a move."
             if alignment
-            else "Beyond the tangents' reach: no small move explains the difference. "
-            "If these are two views of one thing, add --align."
+            else "Beyond the tangents' reach: the move is too large, or they differ by more than "
+            "a move. For two views of one thing, add --align."
         )
     if picture:
         fields["report"] = picture

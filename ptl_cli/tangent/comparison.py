@@ -9,13 +9,16 @@ from ptl_cli.tangent.api import in_one_space
 from ptl_cli.tangent.motions import flowed, units_per_amount
 from ptl_cli.tangent.options import DistanceOptions, Variant
 from ptl_cli.tangent.pairwise import Metric
-from ptl_cli.tangent.planes import orthonormal
+from ptl_cli.tangent.planes import NEGLIGIBLE, orthonormal
 from ptl_cli.tangent.space import Space
 
-_REFINEMENTS = 3
+_STEPS = 4
 _UNSEEN_MOTION = 1e-3  # of the strongest, as is the turn of a disc
 _MOST_LEFT = 0.5  # of the Euclidean distance, by a move that explains it
-_SLIGHT = 0.3  # of the change that a shift by the smoothing width makes
+# Of the change that a shift by the smoothing width makes: what is too little to need explaining,
+# and the most that tangents can follow.
+_SLIGHT, _REACH = 0.3, 2
+_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,11 +45,12 @@ def compare(first: np.ndarray, second: np.ndarray, options: DistanceOptions) -> 
     pair = np.concatenate([rows, columns])
     points, tangents = space.points(pair), space.tangents(pair)
     euclidean = root_mean_square(points[1] - points[0])
-    amounts, left = _linear_move(space, pair)
-    slight = _SLIGHT * max(space.smooth, 1) * _steepness(points)
-    within_reach = left <= max(_MOST_LEFT * euclidean, slight)
-    if within_reach:
-        amounts = _refined(amounts, space, space.detailed(first), columns)
+    step = max(space.smooth, 1) * _steepness(points)
+    amounts, left = _real_move(space, space.detailed(first), columns)
+    explained = left <= max(_MOST_LEFT * euclidean, _SLIGHT * step, _ROUNDING)
+    if not explained:  # and then further steps only wander
+        amounts, _ = _linear_move(space, pair)
+    travel = root_mean_square(np.tensordot(amounts, tangents[0], 1))
     units = [units_per_amount(name, Size.of(first)) for name in space.names]
     return Comparison(
         space,
@@ -54,7 +58,7 @@ def compare(first: np.ndarray, second: np.ndarray, options: DistanceOptions) -> 
         tangent=Metric(space, options.variant).matrix(rows, columns).item(),
         euclidean=euclidean,
         move=dict(zip(space.names, (amounts * units).tolist(), strict=True)),
-        within_reach=within_reach,
+        within_reach=explained and travel <= _REACH * step + _ROUNDING,
         points=points,
         tangents=tangents,
     )
@@ -66,22 +70,26 @@ def root_mean_square(values: np.ndarray) -> float:
 
 def _linear_move(space: Space, pair: np.ndarray) -> tuple[np.ndarray, float]:
     """The amounts, and the distance left. Halfway, the tangents are right to second order."""
-    gap = np.diff(space.points(pair), axis=0).ravel()
+    points = space.points(pair)
+    gap = (points[1] - points[0]).ravel()
     halfway = space.tangents(pair).mean(axis=0).reshape(-1, gap.size)
-    amounts = np.linalg.lstsq(halfway.T, gap, rcond=_UNSEEN_MOTION)[0]
+    axes, lengths, changes = np.linalg.svd(halfway, full_matrices=False)
+    seen = lengths > max(_UNSEEN_MOTION * lengths[0], NEGLIGIBLE * np.linalg.norm(points))
+    amounts = axes[:, seen] @ (changes[seen] @ gap / lengths[seen])
     return amounts, root_mean_square(gap - amounts @ halfway)
 
 
-def _refined(amounts: np.ndarray, space: Space, start: np.ndarray, end: np.ndarray) -> np.ndarray:
-    """One step overshoots by a tenth or so. Make the move for real, and add what is missing."""
-    warps, least = space.directions.any(axis=1), np.inf
-    for _ in range(_REFINEMENTS):
+def _real_move(space: Space, start: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, float]:
+    """One linear step overshoots. So make the move for real, and add what is still missing."""
+    warps = space.directions.any(axis=1)
+    amounts, least = np.zeros(len(warps)), np.inf
+    for _ in range(_STEPS):
         moved = space.fitted(flowed(start, amounts @ space.directions, space.source)[None])
         missing, left = _linear_move(space, np.concatenate(np.broadcast_arrays(moved, end)))
-        if left >= least:
+        if left >= least or np.abs(missing).max() > 1:  # no better, or out of the frame
             break
         amounts, least = amounts * warps + missing, left
-    return amounts
+    return amounts, least
 
 
 def _steepness(points: np.ndarray) -> float:

@@ -67,12 +67,19 @@ class TangentClassifier(ClassifierMixin, BaseEstimator, ABC):
     def resolved_params(self) -> dict[str, Any]:
         """The parameters, with the values that fitting gave to those that were None."""
         space = self.metric_.space
-        resolved = {"tangents": space.names, "smooth": space.smooth, "margin": space.margin}
-        return self.get_params() | resolved | {"size": self._options().most_side}
+        resolved: dict[str, Any] = {
+            "tangents": space.names,
+            "smooth": space.smooth,
+            "margin": space.margin,
+        }
+        shape = space.source.height, space.source.width, self.arrays_["images"].shape[3]
+        resolved |= {"size": self._options().most_side, "image_shape": shape}
+        return self.get_params() | resolved
 
-    def restore(self, arrays: Arrays, classes: np.ndarray, source: Size) -> Self:
-        """As it was after fitting images of size `source`, from the `arrays_` that it then had."""
-        self._settle(classes, source)
+    def restore(self, arrays: Arrays, classes: np.ndarray) -> Self:
+        """As it was when fitted, from its `arrays_`. It must have its resolved parameters."""
+        assert self.image_shape
+        self._settle(classes, Size(self.image_shape[1], self.image_shape[0]))
         self._keep(arrays)
         return self
 

@@ -60,5 +60,6 @@ def flowed(image: np.ndarray, parameters: np.ndarray, source: Size) -> np.ndarra
 
 def background_of(images: np.ndarray) -> np.ndarray:
     """The usual colour at the edges of (n, H, W, C) images."""
-    edges = [images[:, 0], images[:, -1], images[:, :, 0], images[:, :, -1]]
-    return np.median(np.concatenate(edges, axis=1), axis=(0, 1))
+    sides = images[:, 0], images[:, -1], images[:, :, 0], images[:, :, -1]
+    edges = np.concatenate(sides, axis=1).reshape(-1, images.shape[3])
+    return np.partition(edges, len(edges) // 2, axis=0)[len(edges) // 2]

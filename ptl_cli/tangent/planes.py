@@ -7,7 +7,7 @@ import numpy as np
 from ptl_cli.batch import slices
 from ptl_cli.tangent.space import Space
 
-_NEGLIGIBLE = 1e-4  # of the image's length: a shorter direction among its tangents is rounding
+NEGLIGIBLE = 1e-4  # of the image's length: a shorter direction among its tangents is rounding
 _CACHED_VALUES = 2**14  # of as many images as can have their tangents in the cache at once
 
 
@@ -39,5 +39,5 @@ def orthonormal(tangents: np.ndarray, points: np.ndarray) -> np.ndarray:
     """(n, tangents, values), in float64, since the Gram matrix squares the condition number."""
     tangents, points = tangents.reshape(*tangents.shape[:2], -1), points.reshape(len(points), -1)
     squares, axes = np.linalg.eigh(tangents @ tangents.mT)
-    kept = squares > _NEGLIGIBLE**2 * np.vecdot(points, points)[:, None]
+    kept = squares > NEGLIGIBLE**2 * np.vecdot(points, points)[:, None]
     return (axes / np.sqrt(np.where(kept, squares, np.inf))[:, None]).mT @ tangents

@@ -16,7 +16,7 @@ from ptl_cli.tangent.arrays import as_unit
 from ptl_cli.tangent.motions import MOTIONS, moved
 from ptl_cli.tangent.options import DEFAULT_SIZE, Derivative, DistanceOptions, tangent_names
 
-_OVERSAMPLING = 8
+_OVERSAMPLING = 4
 _PHOTO_MARGIN = 0.1  # what enters and leaves at the edges, no tangent can explain
 
 

@@ -71,7 +71,7 @@ class TangentModel(Model):
         from ptl_cli.tangent.storage import load_estimator
 
         super().__init__(run)
-        self._estimator = load_estimator(run, self.preprocessing.size)
+        self._estimator = load_estimator(run)
 
     def _scores(self, prepared: np.ndarray) -> np.ndarray:
         return self._estimator.class_scores(prepared)

@@ -11,6 +11,7 @@ from ptl_cli.geometry.homography import Size, local_affine
 from ptl_cli.geometry.warp import warp_image
 from ptl_cli.images.formats import format_of
 from ptl_cli.outputs import check_file, free_name
+from ptl_cli.rectification.threads import side_by_side
 from ptl_cli.tangent.comparison import Comparison, compare
 from ptl_cli.tangent.options import DistanceOptions
 from ptl_cli.tangent.sweep import Sweep, sweep
@@ -35,7 +36,7 @@ def compare_files(
 ) -> tuple[Comparison, Alignment | None]:
     if report:
         _check_picture(report, overwrite, *names)
-    first, second = map(read_one, names)
+    first, second = side_by_side(read_one, names)
     comparison, alignment = (
         _compare_aligned(first, second, options)
         if aligns

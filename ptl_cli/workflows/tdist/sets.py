@@ -14,7 +14,7 @@ from ptl_cli.tangent.options import DistanceOptions
 from ptl_cli.tangent.pairwise import Metric, Neighbours
 from ptl_cli.tangent.space import Space
 from ptl_cli.workflows.tdist import tables
-from ptl_cli.workflows.tdist.inputs import find_sources, read_thumbnails, stacked
+from ptl_cli.workflows.tdist.thumbnails import find_sources, read_thumbnails, stacked
 
 _BAND_ENTRIES = 2**26  # of the matrix in memory at a time
 _MOST_NEIGHBOURS = 10_000_000  # in all

@@ -19,6 +19,7 @@ from sklearn.svm import SVC
 
 from ptl_cli import PtlError, TangentKNN, TangentSVC, load_model, pairwise_tangent_distances
 from ptl_cli.tangent import memory
+from ptl_cli.tangent.deformation import deformation_distances
 from ptl_cli.workflows.train_tangent import _chosen
 
 DIGITS = load_digits()
@@ -44,17 +45,17 @@ def test_plain_neighbours_are_the_nearest_by_the_definition():
     assert model.predict_proba(IMAGES[30:40]) == pytest.approx(shares, abs=1e-4)
 
 
-def test_reranking_follows_strokes_that_move_apart(rng):
-    """Two bars, upright or level. Each wanders on its own, which no tangent can follow."""
-    labels, images = np.arange(60) % 2, np.zeros((60, 16, 28), np.float32)
-    for image, label in zip(images, labels, strict=True):
-        for y, x in rng.integers(-2, 3, (2, 2)) + np.array([[6, 5], [6, 19]]):
-            image[y : y + 3 + label, x : x + 4 - label] = 1
-    reranked, plain = (
-        TangentKNN(rerank=rerank).fit(images[:30], labels[:30]).score(images[30:], labels[30:])
-        for rerank in (True, False)
+def test_reranking_combines_both_distances_over_the_likely_candidates():
+    known, unknown = (
+        np.float32(IMAGES[part, ..., None] / 255) for part in (slice(400), [500, 501])
     )
-    assert reranked > plain + 0.1
+    distances, indices = TangentKNN(3).fit(known, LABELS[:400]).kneighbors(unknown)
+    tangent = pairwise_tangent_distances(unknown, known, "two-sided")
+    everything = np.tile(np.arange(400), (2, 1))
+    deformation = deformation_distances(unknown, known, everything, np.float32([0]))
+    true = np.cbrt(tangent * deformation**2)
+    assert (indices == true.argsort()[:, :3]).all()
+    assert distances == pytest.approx(np.sort(true)[:, :3], 1e-3)
 
 
 @pytest.mark.parametrize("classes", [2, 10])

@@ -5,6 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 from sklearn.svm import SVC
 
+from ptl_cli.batch import slices
+
+_BAND_ENTRIES = 2**22
+
 
 def solve(
     distances: np.ndarray, labels: np.ndarray, epsilon: float, cost: float
@@ -20,24 +24,31 @@ def solve(
     }
 
 
-def margins(distances: np.ndarray, machine: Mapping[str, np.ndarray]) -> np.ndarray:
-    """(n, classes, classes): by how much each class beats each other, from the distances to the
-    support vectors. Each of those has a coefficient for every class but its own."""
+def scores(distances: np.ndarray, machine: Mapping[str, np.ndarray]) -> np.ndarray:
+    """(n, classes), from the distances to the support vectors.
+
+    Contests won, plus less than a third for the margins, which breaks ties. Of two classes, each
+    has its margin.
+    """
+    classes, tallies = len(machine["coefficients"]) + 1, []
+    for band in slices(len(distances), _BAND_ENTRIES // max(distances.shape[1], classes**2)):
+        margins = _margins(distances[band], machine)
+        wins, total = (margins > 0).sum(axis=2), margins.sum(axis=2)
+        tallies.append(total if classes == 2 else wins + total / (3 * (np.abs(total) + 1)))
+    return np.concatenate(tallies)
+
+
+def _margins(distances: np.ndarray, machine: Mapping[str, np.ndarray]) -> np.ndarray:
+    """(n, classes, classes): by how much each class beats each other."""
     kernel, coefficients = _kernel(distances, machine["epsilon"].item()), machine["coefficients"]
     classes = np.arange(len(coefficients) + 1)
     sums = np.zeros((len(kernel), len(classes), len(classes)))
     for label in classes:
-        own = machine["labels"] == label
+        own = machine["labels"] == label  # they have a coefficient for every class but their own
         sums[:, label, classes != label] = kernel[:, own] @ coefficients[:, own].T
     upper = np.triu(sums + sums.mT)
     upper[:, *np.triu_indices(len(classes), 1)] += machine["intercepts"]
     return upper - upper.mT
-
-
-def tally(margins: np.ndarray) -> np.ndarray:
-    """(n, classes): contests won, plus less than a third for the margins, which breaks ties."""
-    total = margins.sum(axis=2)
-    return (margins > 0).sum(axis=2) + total / (3 * (np.abs(total) + 1))
 
 
 def _kernel(distances: np.ndarray, epsilon: float) -> np.ndarray:

@@ -13,7 +13,7 @@ from ptl_cli.batch import OnProgress, labelled, slices
 from ptl_cli.datasets.dataset import Examples
 from ptl_cli.errors import InputError
 from ptl_cli.tangent.estimator import Arrays, TangentClassifier, Trial
-from ptl_cli.tangent.machine import margins, solve, tally
+from ptl_cli.tangent.machine import scores, solve
 from ptl_cli.tangent.memory import check_kernel_fits, most_kernel_side
 from ptl_cli.tangent.motions import background_of
 from ptl_cli.tangent.options import Variant
@@ -57,10 +57,8 @@ class TangentSVC(TangentClassifier):
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """(n, classes): contests won, and a fraction for the margins. For two classes, (n,)."""
-        if len(self.classes_) > 2:
-            return self.class_scores(X)
-        distances = self.metric_.matrix(self._queries(X), self.arrays_["images"])
-        return margins(distances, self.arrays_)[:, 1, 0]
+        found = self.class_scores(X)
+        return found[:, 1] if len(self.classes_) == 2 else found
 
     def resolved_params(self) -> dict[str, Any]:
         return super().resolved_params() | {"epsilon": self.arrays_["epsilon"].item()}
@@ -81,9 +79,9 @@ class TangentSVC(TangentClassifier):
 
     def _scores(self, queries: np.ndarray, on_progress: OnProgress) -> np.ndarray:
         images = self.arrays_["images"]
-        bands = slices(len(queries), _BAND_ENTRIES // max(len(images), len(self.classes_) ** 2))
+        bands = slices(len(queries), _BAND_ENTRIES // len(images))
         matrices = (self.metric_.matrix(queries[band], images, on_progress) for band in bands)
-        return np.concatenate([tally(margins(matrix, self.arrays_)) for matrix in matrices])
+        return np.concatenate([scores(matrix, self.arrays_) for matrix in matrices])
 
     def _trials(
         self,
@@ -98,8 +96,8 @@ class TangentSVC(TangentClassifier):
         factors = ((1,) if name in fixed else tried for name, tried in _TRIED.items())
         for wider, dearer in itertools.product(*factors):
             support, machine = solve(distances, labels, epsilon * wider, self.C * dearer)
-            scores = tally(margins(to_queries[:, support], machine))
-            yield {"epsilon": epsilon * wider, "C": self.C * dearer}, scores.argmax(axis=1)
+            predicted = scores(to_queries[:, support], machine).argmax(axis=1)
+            yield {"epsilon": epsilon * wider, "C": self.C * dearer}, predicted
 
     def _usual_epsilon(self, images: np.ndarray) -> float:
         sample = np.random.default_rng(0).permutation(len(images))[:_EPSILON_SAMPLE]

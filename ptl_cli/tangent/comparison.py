@@ -82,7 +82,7 @@ def _linear_move(space: Space, pair: np.ndarray) -> tuple[np.ndarray, float]:
 def _real_move(space: Space, start: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, float]:
     """One linear step overshoots. So make the move for real, and add what is still missing."""
     warps = space.directions.any(axis=1)
-    amounts, least = np.zeros(len(warps)), np.inf
+    amounts, least = np.zeros(len(space.names)), np.inf
     for _ in range(_STEPS):
         moved = space.fitted(flowed(start, amounts @ space.directions, space.source)[None])
         missing, left = _linear_move(space, np.concatenate(np.broadcast_arrays(moved, end)))

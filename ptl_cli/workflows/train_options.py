@@ -17,6 +17,7 @@ _OWN_OPTIONS = {
     "tangent-knn": "variant tangents smooth neighbours rerank",
     "tangent-svm": "variant tangents smooth epsilon cost shifts",
 }
+_FOR_ANY_MODEL = (("layer", "none"), ("augment", 0))
 
 
 @dataclass(frozen=True)
@@ -72,10 +73,12 @@ class TrainOptions:
     @property
     def model_options(self) -> dict[str, Any]:
         """Of those that only some models take, the ones that ask for something."""
-        values = {name: getattr(self, name) for name in " ".join(_OWN_OPTIONS.values()).split()}
-        unset = {name: (getattr(type(self), name),) for name in values}
-        unset |= {"layer": ("pt", "none"), "augment": (None, 0)}  # asking for none suits any model
-        return {name: value for name, value in values.items() if value not in unset[name]}
+        chosen = {name: getattr(self, name) for name in " ".join(_OWN_OPTIONS.values()).split()}
+        return {
+            name: value
+            for name, value in chosen.items()
+            if value != getattr(TrainOptions, name) and (name, value) not in _FOR_ANY_MODEL
+        }
 
     @property
     def places(self) -> list[str]:

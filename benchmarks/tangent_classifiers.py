@@ -12,14 +12,14 @@ import tempfile
 import time
 
 import numpy as np
+from ptl_cli.workflows.train_options import TrainOptions
+from ptl_cli.workflows.training_data import load_training_data
 from sklearn.model_selection import GridSearchCV, PredefinedSplit
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
 from ptl_cli.tangent.options import DistanceOptions
 from ptl_cli.tangent.space import Space
-from ptl_cli.workflows.train_options import TrainOptions
-from ptl_cli.workflows.training_data import load_training_data
 
 FLAGS = {
     "knn": "--model tangent-knn",

@@ -15,24 +15,31 @@ import torch
 from peers import PeerLayer, kornia_per_view
 from torch import nn
 
-from ptl_cli.datasets.dataset import Examples
+from ptl_cli.batch import ignore_progress
+from ptl_cli.datasets.dataset import Subset
 from ptl_cli.networks import training
+from ptl_cli.networks.batches import Batches
 from ptl_cli.networks.network import Network
-from ptl_cli.networks.recipes import make_recipe
-from ptl_cli.networks.specs import LayerSpec
-from ptl_cli.workflows.training_data import load_training_data
+from ptl_cli.networks.preprocessing import Preprocessing
+from ptl_cli.networks.recipes import OFFSET_SCALES, cnn_of, training_of
+from ptl_cli.networks.specs import CNN_SIDES, LayerSpec
+from ptl_cli.networks.team import ALONE
+from ptl_cli.workflows.training.data import TrainingData
+from ptl_cli.workflows.training.sources import open_source
 
 CASES = [("default", 4), ("default", 16), ("paper", 4)]
 EPOCHS = 4  # the first warms up, and the fastest counts
 
 
 def ours(data, examples, recipe, views, dtype):
-    layer = LayerSpec("pt", "input", views, False, "bilinear", recipe.offset_scale)
-    network = Network(data.classes, data.preprocessing, recipe.model, (layer,))
-    settings = replace(recipe.training, epochs=EPOCHS, unaugmented_share=0)
+    layer = LayerSpec("pt", "input", views, False, "bilinear", OFFSET_SCALES[recipe])
+    network = Network(data.classes, data.preprocessing, cnn_of(recipe), (layer,))
+    settings = replace(training_of(recipe, network.model, 1, 1), epochs=EPOCHS, unaugmented_share=0)
     with mock.patch.object(training, "fastest_dtype", return_value=dtype):
-        history = training.fit(network, examples, None, settings, seed=0)
-    return len(examples.labels) / min(epoch.seconds for epoch in history)
+        batches = Batches(network, Subset.all_of(examples), settings, 0, ALONE)
+        trainer = training.Trainer(batches, None)
+        list(trainer.steps())
+    return len(examples.labels) / min(epoch.seconds for epoch in trainer.history)
 
 
 def usual_network(channels, classes, model, views):
@@ -53,8 +60,8 @@ def usual_network(channels, classes, model, views):
 def usual(data, examples, recipe, views):
     images = (torch.from_numpy(examples.images).permute(0, 3, 1, 2) / 255).contiguous()
     dataset = torch.utils.data.TensorDataset(images, torch.from_numpy(examples.labels))
-    loader = torch.utils.data.DataLoader(dataset, recipe.training.batch_size, shuffle=True)
-    model = usual_network(images.shape[1], len(data.classes), recipe.model, views)
+    loader = torch.utils.data.DataLoader(dataset, 128, shuffle=True)
+    model = usual_network(images.shape[1], len(data.classes), cnn_of(recipe), views)
     optimizer = torch.optim.Adam(model.parameters(), 1e-4)
     seconds = []
     for _ in range(EPOCHS):
@@ -72,22 +79,21 @@ def main():
     parser.add_argument("--data", default="mnist")
     parser.add_argument("--images", type=int, default=6400)
     options = parser.parse_args()
-    data = load_training_data(options.data, distortion=None, side=None, seed=0)
-    examples = Examples(*(array[: options.images] for array in data.splits["train"]))
+    source = open_source(options.data)
+    preprocessing = Preprocessing.chosen(source.sample(), None, CNN_SIDES, "pad")
+    loaded = source.load(preprocessing, None, ignore_progress)
+    data = TrainingData(source.classes, preprocessing, None, loaded, {})
+    examples = Subset.all_of(loaded["train"].examples).read(slice(options.images))
     print("| recipe, views | usual script | ptl | ptl, held to float32 |\n|---|---|---|---|")
-    recipes = [make_recipe(name, len(examples.labels)) for name, _ in CASES]
     # The usual scripts go first, since our loop changes how the process allocates memory.
-    bases = [
-        usual(data, examples, recipe, views)
-        for recipe, (_, views) in zip(recipes, CASES, strict=True)
-    ]
-    for (name, views), recipe, base in zip(CASES, recipes, bases, strict=True):
+    bases = [usual(data, examples, *case) for case in CASES]
+    for (recipe, views), base in zip(CASES, bases, strict=True):
         speeds = [
             ours(data, examples, recipe, views, dtype)
             for dtype in (training.fastest_dtype(), torch.float32)
         ]
         cells = " | ".join(f"{speed:,.0f} ({speed / base:.1f}x)" for speed in speeds)
-        print(f"| {name}, {views} | {base:,.0f} | {cells} |", flush=True)
+        print(f"| {recipe}, {views} | {base:,.0f} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

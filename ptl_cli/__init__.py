@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ptl_cli.errors import PtlError
+    from ptl_cli.layers.insertion import insert_layer
     from ptl_cli.layers.perspective import PerspectiveLayer
     from ptl_cli.rectification.api import rectify
     from ptl_cli.tangent.api import pairwise_tangent_distances, tangent_distance
     from ptl_cli.tangent.knn import TangentKNN
     from ptl_cli.tangent.svm import TangentSVC
-    from ptl_cli.workflows.models import load_model
+    from ptl_cli.workflows.using.models import load_model
 
 __version__ = "0.1.0"
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "PtlError",
     "TangentKNN",
     "TangentSVC",
+    "insert_layer",
     "load_model",
     "pairwise_tangent_distances",
     "rectify",
@@ -31,7 +33,8 @@ _HOMES = {
     "rectify": "ptl_cli.rectification.api",
     "TangentKNN": "ptl_cli.tangent.knn",
     "TangentSVC": "ptl_cli.tangent.svm",
-    "load_model": "ptl_cli.workflows.models",
+    "insert_layer": "ptl_cli.layers.insertion",
+    "load_model": "ptl_cli.workflows.using.models",
     "pairwise_tangent_distances": "ptl_cli.tangent.api",
     "tangent_distance": "ptl_cli.tangent.api",
 }

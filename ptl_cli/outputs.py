@@ -1,5 +1,6 @@
 """Free names and safe writes: nothing half-written, and nothing replaced by accident."""
 
+import csv
 import itertools
 import os
 import secrets
@@ -7,6 +8,7 @@ import shutil
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from ptl_cli.errors import InputError
 
@@ -72,6 +74,20 @@ def writing_file(path: Path) -> Iterator[Path]:
             aside.replace(path)
     finally:
         aside.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing_csv(path: Path) -> Iterator[Any]:
+    with (
+        writing_file(path) as aside,
+        aside.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
+    ):
+        yield csv.writer(file)
+
+
+def as_cell(text: str, prefix: str = "./") -> str:
+    """A spreadsheet would run text that starts like a formula. With `./` it names the same file."""
+    return prefix + text if text.startswith(tuple("=+-@\t\r")) else text
 
 
 @contextmanager

@@ -26,9 +26,10 @@ class Outcome:
 
 
 @pytest.fixture(autouse=True)
-def _in_empty_folder(tmp_path, monkeypatch):
+def _in_empty_folder(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PTL_DATA_DIR", str(tmp_path / ".data"))
+    monkeypatch.setenv("PTL_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
     torch.manual_seed(0)
 
 

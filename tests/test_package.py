@@ -36,7 +36,20 @@ def heavy_imports(*arguments):
     return {line.split("|")[-1].strip() for line in log.splitlines()} & HEAVY
 
 
-@pytest.mark.parametrize("command", [[], ["distort"], ["train"], ["views"], ["rectify"], ["tdist"]])
+@pytest.mark.parametrize(
+    "command",
+    [
+        [],
+        ["distort"],
+        ["train"],
+        ["views"],
+        ["eval"],
+        ["predict"],
+        ["export"],
+        ["rectify"],
+        ["tdist"],
+    ],
+)
 def test_help_is_light_and_ends_with_examples(command):
     text = subprocess.check_output([COMMAND, *command, "--help"], text=True)
     assert text.splitlines()[-1].strip().startswith("ptl ")

@@ -20,7 +20,7 @@ from sklearn.svm import SVC
 from ptl_cli import PtlError, TangentKNN, TangentSVC, load_model, pairwise_tangent_distances
 from ptl_cli.tangent import memory
 from ptl_cli.tangent.deformation import deformation_distances
-from ptl_cli.workflows.train_tangent import _chosen
+from ptl_cli.workflows.training.tangent import _chosen
 
 DIGITS = load_digits()
 IMAGES, LABELS = np.uint8(DIGITS.images * 15), DIGITS.target

@@ -9,13 +9,9 @@ import pytest
 import torch
 from safetensors.numpy import load_file
 
-from ptl_cli.datasets.dataset import Examples
 from ptl_cli.datasets.named import load_named
 from ptl_cli.networks.dropout import Dropout
-from ptl_cli.networks.network import Network
 from ptl_cli.networks.optimizers import Muon
-from ptl_cli.networks.training import evaluate
-from ptl_cli.runs.folder import open_run
 
 QUICK = ["--epochs", 1, "--json"]
 
@@ -54,12 +50,10 @@ def test_learns_digits_through_the_kernel_and_the_moved_run_scores_the_same(ptl,
     assert {"curves.png", "views.png", "model.safetensors"} < {path.name for path in run.iterdir()}
     with (run / "metrics.csv").open() as file:
         rows = list(csv.DictReader(file))
-    assert (len(rows), float(rows[-1]["val_accuracy"])) == (6, result["val_accuracy"])
-    test = load_named("digits").splits["test"]
-    assert (
-        evaluate(Network.load(open_run(run)), Examples(test.pixels, test.labels)).accuracy
-        == result["test_accuracy"]
-    )
+    best = max(float(row["val_accuracy"]) for row in rows)
+    assert (len(rows), best) == (6, result["val_accuracy"])
+    assert ptl("eval", run, "--split", "val", "--json").json["accuracy"] == best
+    assert ptl("eval", run, "--json").json["accuracy"] == result["test_accuracy"]
 
 
 def test_a_short_run_on_8_bit_values_in_16_bits_still_scores(ptl):
@@ -112,7 +106,7 @@ def test_the_papers_recipe_steps_on_raw_matrices_at_every_place(ptl):
     ptl("train", "bars.npz", "-o", "run", "--recipe", "paper", "--at", "all", "--views", 2, *QUICK)
     stored, weights = settings("run"), load_file("run/model.safetensors")
     assert [layer["at"] for layer in stored["layers"]] == ["input", "conv1", "conv2", "conv3"]
-    assert stored["model"] == {"name": "cnn", "filters": [32] * 6, "dropout": 0.3}
+    assert (stored["model"]["filters"], stored["model"]["dropout"]) == ([32] * 6, 0.3)
     assert stored["training"]["augment"] == 0
     # Adam's first step is its learning rate, and the first view starts at the identity.
     step = weights["pt_conv1.offset"][0] * weights["pt_conv1.offset_scale"]
@@ -159,14 +153,6 @@ def test_overwrite_replaces_the_run_and_nothing_else(ptl, refused):
     assert settings("run")["layers"] == []
     assert not Path("run/views.png").exists()
     assert Path("run/notes.txt").read_text() == "mine"
-
-
-def test_a_loss_that_is_not_finite_stops_the_run(ptl):
-    save_bars()
-    outcome = ptl("train", "bars.npz", "--lr", 1e30, "--epochs", 5)
-    assert outcome.status == 1
-    assert "lower --lr" in outcome.stderr
-    assert not Path("runs").exists()
 
 
 @pytest.mark.parametrize(

@@ -9,14 +9,22 @@ from contextlib import contextmanager, redirect_stdout
 from datetime import timedelta
 from typing import Any
 
-from ptl_cli.batch import OnProgress, Progress
+from ptl_cli.batch import OnProgress, Progress, ignore_progress
 
 FAILED, BAD_INPUT, SOME_FAILED, INTERRUPTED = 1, 2, 3, 130
 _SECONDS_BETWEEN_LINES = 5
+_MOST_FAILURES_NAMED = 200
 
 
 def note(text: object) -> None:
     print(one_line(text), file=sys.stderr)
+
+
+def note_failures(reasons: list[str]) -> None:
+    for reason in reasons[:_MOST_FAILURES_NAMED]:
+        note(f"Left out: {reason}")
+    if len(reasons) > _MOST_FAILURES_NAMED:
+        note(f"...and {len(reasons) - _MOST_FAILURES_NAMED:,} more")
 
 
 def one_line(text: object) -> str:
@@ -40,12 +48,14 @@ def show_library_notes() -> None:
 
 
 @contextmanager
-def working() -> Iterator[OnProgress]:
+def working(is_silent: bool = False) -> Iterator[OnProgress]:
     """Shows progress, and keeps what other libraries print out of the results."""
+    if is_silent:
+        logging.getLogger("ptl_cli").setLevel(logging.ERROR)
     display = _Bar() if sys.stderr.isatty() else _Lines()
     try:
         with redirect_stdout(sys.stderr):
-            yield display.update
+            yield ignore_progress if is_silent else display.update
     finally:
         display.close()
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from ptl_cli import __version__
-from ptl_cli.cli import distort, rectify, tdist, train, views
+from ptl_cli.cli import distort, evaluate, export, predict, rectify, tdist, train, views
 from ptl_cli.cli.console import BAD_INPUT, FAILED, INTERRUPTED, note, show_library_notes
 from ptl_cli.cli.options import examples
 from ptl_cli.errors import InputError, PtlError
@@ -23,12 +23,15 @@ app = typer.Typer(
         "ptl distort",
         "ptl train",
         "ptl views",
-        "ptl rectify photo.jpg --reference page.png",
+        "ptl rectify img.png",
         "ptl tdist a.png b.png",
     ),
 )
 app.command(epilog=distort.EXAMPLES)(distort.distort)
 app.command(epilog=train.EXAMPLES)(train.train)
+app.command("eval", epilog=evaluate.EXAMPLES)(evaluate.evaluate)
+app.command(epilog=predict.EXAMPLES)(predict.predict)
+app.command(epilog=export.EXAMPLES)(export.export)
 app.command(epilog=views.EXAMPLES)(views.views)
 app.command(epilog=rectify.EXAMPLES)(rectify.rectify)
 app.command(epilog=tdist.EXAMPLES)(tdist.tdist)

@@ -6,6 +6,9 @@ import typer
 
 from ptl_cli.tangent.options import GROUPS, TANGENTS
 
+Device = Annotated[
+    str, typer.Option(metavar="auto|cpu|cuda|mps", help="For networks; auto takes a GPU if it can.")
+]
 Fill = Annotated[
     str | None,
     typer.Option(

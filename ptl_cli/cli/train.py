@@ -3,22 +3,38 @@
 import shlex
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ptl_cli.cli.console import report, working
-from ptl_cli.cli.options import Json, Overwrite, Seed, Smooth, Tangents, comma_separated, examples
+from ptl_cli.cli.config import Config
+from ptl_cli.cli.console import SOME_FAILED, note_failures, report, working
+from ptl_cli.cli.options import (
+    Device,
+    Json,
+    Overwrite,
+    Seed,
+    Smooth,
+    Tangents,
+    comma_separated,
+    examples,
+)
 from ptl_cli.errors import InputError
 from ptl_cli.layers.sampling import Interpolation
+from ptl_cli.networks.specs import Resize
 from ptl_cli.tangent.options import Variant
-from ptl_cli.workflows.train_options import LayerName, ModelName, RecipeName, TrainOptions
+from ptl_cli.workflows.training.options import LayerName, RecipeName, TrainOptions
+
+if TYPE_CHECKING:
+    from ptl_cli.runs.folder import Run
+    from ptl_cli.workflows.training.record import Results
 
 EXAMPLES = examples(
     "ptl train",
-    "ptl train mnist --distort paper-mnist --layer pt",
+    "ptl train photos/ --test-share 0.2",
+    "ptl train photos/ --model resnet18 --pretrained --at input,layer1 -o runs/mine",
+    "ptl train --resume runs/mine",
     "ptl train mnist --distort paper-mnist --recipe paper --at all",
-    "ptl train my-set.npz --views 8 --at input,conv1 -o runs/mine",
     "ptl train usps --model tangent-knn",
 )
 
@@ -28,7 +44,8 @@ def train(
         str | None,
         typer.Argument(
             metavar="[DATA]",
-            help="An .npz, or digits (the default), mnist, fashion-mnist, usps, svhn or cifar10.",
+            help="A folder of class folders, an .npz, or digits (the default), mnist, "
+            "fashion-mnist, usps, svhn, cifar10 or imagenette.",
         ),
     ] = None,
     output: Annotated[
@@ -36,8 +53,19 @@ def train(
         typer.Option("--output", "-o", help="The run folder.  [default: a new one in runs/]"),
     ] = None,
     model: Annotated[
-        ModelName, typer.Option(help="The paper's small CNN, or a tangent model.")
-    ] = "cnn",
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="cnn, resnet18, vgg16, any other timm name, tangent-knn or tangent-svm.  "
+            "[default: by the data]",
+        ),
+    ] = None,
+    pretrained: Annotated[
+        bool | None, typer.Option(help="Start from the hub's weights.", show_default=False)
+    ] = None,
+    weights: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Or from this state_dict.")
+    ] = None,
     layer: Annotated[LayerName, typer.Option(help="The layer to add.")] = "pt",
     views: Annotated[
         int, typer.Option(min=1, max=256, metavar="N", help="Views in each layer.")
@@ -46,7 +74,7 @@ def train(
         list[str] | None,
         typer.Option(
             metavar="PLACES",
-            help="What layers follow: input, conv1, conv2, conv3 or all.  [default: input]",
+            help="What layers follow: input, or any of the model's modules.  [default: input]",
         ),
     ] = None,
     per_channel: Annotated[
@@ -68,6 +96,9 @@ def train(
             metavar="none|STRENGTH", help="Fresh poses each epoch.  [default: the recipe's]"
         ),
     ] = None,
+    mirror: Annotated[
+        bool | None, typer.Option("--mirror", help="Also flip half the images left to right.")
+    ] = None,
     recipe: Annotated[
         RecipeName, typer.Option(help="Our best, or the paper's as published.")
     ] = "default",
@@ -88,6 +119,19 @@ def train(
             metavar="PX",
             help="Fit images into this square.  [default: by the data]",
         ),
+    ] = None,
+    resize: Annotated[Resize, typer.Option(help="How other shapes fit that size.")] = "pad",
+    group: Annotated[
+        str | None,
+        typer.Option(metavar="REGEX", help="Files whose names match alike stay in one split."),
+    ] = None,
+    test_share: Annotated[
+        float, typer.Option(metavar="SHARE", help="Hold out a test set, where DATA has none.")
+    ] = 0.0,
+    device: Device = "auto",
+    config: Config = None,
+    resume: Annotated[
+        Path | None, typer.Option(metavar="RUN", help="Go on with a run that stopped.")
     ] = None,
     variant: Annotated[
         Variant | None, typer.Option(help="A tangent model's distance.  [default: two-sided]")
@@ -117,57 +161,39 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a classifier through PT layers or by tangent distance, and save it as a run."""
-    options = TrainOptions(
-        data="digits" if data is None else data,
-        model=model,
-        layer=layer,
-        views=views,
-        at=tuple(comma_separated(at or ["input"])),
-        per_channel=per_channel,
-        interpolation=interpolation,
-        distort=distort or ("0.2" if data is None else "none"),
-        distort_seed=distort_seed,
-        recipe=recipe,
-        augment=None if augment is None else _strength(augment),
-        epochs=epochs,
-        batch_size=batch_size,
-        lr=lr,
-        size=size,
-        seed=seed,
-        variant=variant,
-        tangents=tangents,
-        smooth=smooth,
-        neighbours=neighbours,
-        rerank=rerank,
-        epsilon=epsilon,
-        cost=cost,
-        shifts=shifts,
-    )
-    from ptl_cli.workflows.train import train
+    given = {
+        name: value for name, value in locals().items() if name in TrainOptions.__annotations__
+    }
+    given["at"] = tuple(comma_separated(at or ["input"]))
+    given["augment"] = None if augment is None else _strength(augment)
+    options = TrainOptions(**given)
+    if resume and output and output.resolve() != resume.resolve():
+        raise InputError("a run resumes in its own folder; leave --output out")
+    from ptl_cli.networks.team import current_team
+    from ptl_cli.workflows.training import job
 
-    with working() as on_progress:
-        run, results = train(options, output, overwrite, on_progress)
+    with working(is_silent=not current_team().leads) as on_progress:
+        if resume:
+            outcome = job.resume(resume, options, on_progress)
+        else:
+            outcome = job.train(options, output, overwrite, on_progress)
+    if outcome.run:
+        note_failures(outcome.failures)
+        _report(outcome.run, outcome.results, as_json)
+    # torchrun would take a partial success for a crash.
+    raise typer.Exit(SOME_FAILED if outcome.failures and current_team().size == 1 else 0)
 
+
+def _report(run: "Run", results: "Results", as_json: bool) -> None:
     accuracies = {"Validation": results.val_accuracy, "Test": results.test_accuracy}
-    lines = [
-        f"{split} accuracy: {value:.2%}" for split, value in accuracies.items() if value is not None
-    ]
-    lines.append(
-        f"Took {results.seconds:.0f} s, at {results.images_per_second:,.0f} images a second"
-    )
-    lines.append(f"Saved in {run}")
-    if options.places:
-        lines.append(f"See its views with: ptl views {shlex.quote(str(run))}")
-    report(
-        as_json,
-        {
-            "run": run,
-            "model": model,
-            "layer": layer if options.places else "none",
-            **asdict(results),
-        },
-        lines,
-    )
+    lines = [f"{split} accuracy: {one:.2%}" for split, one in accuracies.items() if one is not None]
+    pace, name = f"{results.images_per_second:,.0f} images a second", shlex.quote(str(run.path))
+    lines += [f"Took {results.seconds:.0f} s, at {pace}", f"Saved in {run.path}"]
+    lines.append(f"Use it with: ptl predict {name} IMAGE")
+    if layers := run.settings["layers"]:
+        lines.append(f"See its views with: ptl views {name}")
+    model, layer = run.settings["model"]["name"], layers[0]["kind"] if layers else "none"
+    report(as_json, {"run": run.path, "model": model, "layer": layer, **asdict(results)}, lines)
 
 
 def _strength(text: str) -> float:

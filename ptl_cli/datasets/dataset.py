@@ -1,7 +1,7 @@
 """A labelled set of images in memory."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -37,6 +37,28 @@ class Examples(NamedTuple):
 
     images: np.ndarray  # (n, H, W, C), resized
     labels: np.ndarray  # (n,), indices into the classes
+
+
+@dataclass(frozen=True)
+class Subset:
+    """Some `rows` of examples, which may be mapped from disk and are read only on request."""
+
+    examples: Examples
+    rows: np.ndarray
+
+    @classmethod
+    def all_of(cls, examples: Examples) -> Self:
+        return cls(examples, np.arange(len(examples.labels)))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.examples.labels[self.rows]
+
+    def read(self, places: np.ndarray | slice = slice(None)) -> Examples:
+        return Examples(*(np.asarray(array[self.rows[places]]) for array in self.examples))
 
 
 def split_named(name: str) -> str | None:

@@ -1,7 +1,8 @@
 """A distortion's settings, and applying it to pictures and to sets in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -75,6 +76,10 @@ def parse_distortion(text: str, seed: int) -> Distortion | None:
             f"{text!r} is not none, a strength such as 0.2, {' or '.join(PRESETS)}"
         ) from None
     return Distortion(strength, seed=seed)
+
+
+def stored_distortion(settings: Mapping[str, Any] | None) -> Distortion | None:
+    return None if settings is None else Distortion(**settings)
 
 
 def distort_pages(

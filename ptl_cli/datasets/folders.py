@@ -124,15 +124,21 @@ def _record_line(file: Path, output: Path, matrices: list[np.ndarray]) -> str:
     return json.dumps({**names, **matrix_fields(matrices), "version": VERSION}) + "\n"
 
 
-def _recorded_files(folder: Path) -> set[Path]:
-    """What an earlier run wrote in `folder`, by its record."""
+def recorded_originals(folder: Path) -> dict[str, str]:
+    """The file that each image in `folder` was made from, if `ptl distort` wrote it."""
     if not (folder / RECORD).is_file():
-        return set()
+        return {}
     try:
         lines = (folder / RECORD).read_text(encoding="utf-8-sig").split("\n")
-        names = names_inside(json.loads(line)["output"] for line in lines if line.strip())
+        entries = [json.loads(line) for line in lines if line.strip()]
+        return {str(entry["output"]): str(entry["file"]) for entry in entries}
     except (ValueError, KeyError, TypeError):
         raise InputError(
             f"{folder / RECORD} is damaged, so what ptl wrote there is unknown; choose another name"
         ) from None
-    return {RECORD, *names}
+
+
+def _recorded_files(folder: Path) -> set[Path]:
+    """What an earlier run wrote in `folder`."""
+    written = names_inside(recorded_originals(folder))
+    return {RECORD, *written} if (folder / RECORD).is_file() else set()

@@ -38,6 +38,13 @@ def number_labels(dataset: Dataset) -> tuple[tuple[str, ...], dict[str, np.ndarr
     return tuple(names.get(value, str(value)) for value in numbers), numbered
 
 
+def label_names(dataset: Dataset, split: str) -> list[str]:
+    """Each image's class, by the name that `number_labels` gives it."""
+    names = dict(enumerate(dataset.class_names or ()))
+    values = _one_each(dataset.splits[split].labels, f"{dataset.name}: {split}_labels")
+    return [names.get(value, str(value)) for value in values.tolist()]
+
+
 def _one_each(labels: np.ndarray, where: str) -> np.ndarray:
     if labels.size != len(labels):
         raise InputError(f"{where} must have one class for each image, but is {labels.shape}")

@@ -8,23 +8,39 @@ from ptl_cli.datasets.dataset import Split
 
 
 def hold_out(labels: np.ndarray, groups: np.ndarray, share: float, seed: int) -> np.ndarray:
-    """Mark about `share` of each class's groups: never part of a group, nor a whole class."""
+    """Mark about `share` of each class: never part of a group, nor most of a class."""
     rng = np.random.default_rng(seed)
-    names, firsts = np.unique(groups, return_index=True)
-    held = []
-    for label in np.unique(labels):
-        candidates = rng.permutation(names[labels[firsts] == label])
-        count = min(max(round(len(candidates) * share), 1), len(candidates) - 1)
-        held.append(candidates[:count])
-    return np.isin(groups, np.concatenate(held))
+    labels = np.unique(labels, return_inverse=True)[1]
+    _, firsts, groups, sizes = np.unique(groups, True, True, True)
+    members = np.split(np.argsort(groups, kind="stable"), np.cumsum(sizes)[:-1])
+    totals = np.bincount(labels)
+    wanted = np.maximum(np.rint(totals * share), 1)
+    taken, held = np.zeros_like(totals), np.zeros(len(labels), bool)
+
+    def take(group: int, most: np.ndarray) -> None:
+        added = np.bincount(labels[members[group]], minlength=len(totals))
+        if (taken + added <= np.minimum(most, totals - 1))[added > 0].all():
+            taken[:], held[members[group]] = taken + added, True
+
+    for label in range(len(totals)):
+        candidates = rng.permutation(np.flatnonzero(labels[firsts] == label))
+        for group in candidates:
+            if taken[label] < wanted[label]:
+                take(group, 1.5 * wanted)
+        if len(candidates) and not taken[label]:  # all are too large, and one is better than none
+            take(candidates[sizes[candidates].argmin()], totals // 2)
+    return held
+
+
+def digest(pixels: np.ndarray) -> int:
+    """Equal for identical pixels, whatever file or array they came from."""
+    hashed = hashlib.sha1(np.ascontiguousarray(pixels).data, usedforsecurity=False)
+    return int.from_bytes(hashed.digest()[:8], signed=True)
 
 
 def find_sources(split: Split) -> np.ndarray:
     """A number for each image, shared by copies of one original and by identical images."""
     if split.sources is not None:
         return split.sources
-    first_seen: dict[bytes, int] = {}
-    digests = (
-        hashlib.sha1(image.tobytes(), usedforsecurity=False).digest() for image in split.images
-    )
-    return np.array([first_seen.setdefault(digest, i) for i, digest in enumerate(digests)])
+    first_seen: dict[int, int] = {}
+    return np.array([first_seen.setdefault(digest(one), i) for i, one in enumerate(split.images)])

@@ -1,5 +1,6 @@
 """A classifier with all that it takes to use, store and rebuild it."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -8,40 +9,78 @@ import torch
 from torch import Tensor, nn
 
 from ptl_cli.batch import slices
+from ptl_cli.errors import InputError
+from ptl_cli.layers.insertion import find_places, insert_layer, layer_at
 from ptl_cli.layers.perspective import PerspectiveLayer
-from ptl_cli.networks.cnn import LAYER_PREFIX, build_cnn
+from ptl_cli.networks.cnn import SmallCnn
 from ptl_cli.networks.preprocessing import Preprocessing
 from ptl_cli.networks.specs import LayerSpec, ModelSpec
-from ptl_cli.runs.folder import MODEL, Run
+from ptl_cli.runs.folder import Run
+
+_PIXELS_AT_A_TIME = 2**19  # when scoring
 
 
 @dataclass
 class Network:
+    """Its `module` maps (N, C, H, W), with white at 1, to (N, classes) logits."""
+
     classes: tuple[str, ...]
     preprocessing: Preprocessing
     model: ModelSpec
     layers: tuple[LayerSpec, ...]
 
     def __post_init__(self) -> None:
-        self.module: nn.Module = build_cnn(
-            self.model, self.layers, self.preprocessing.channels, len(self.classes)
+        self.module, self.device = self._bare(), torch.device("cpu")
+        example = self.as_batch(np.zeros((1, *self.preprocessing.shape), np.float32))
+        try:
+            places = list(find_places(self.module, example))
+        except (RuntimeError, AssertionError):
+            width, height = self.preprocessing.size
+            cause = f"{self.model.name} cannot take images of {width} x {height} px"
+            raise InputError(f"{cause}; leave --size out, or give another") from None
+        for layer in self.layers:
+            options = {key: value for key, value in asdict(layer).items() if key != "kind"}
+            insert_layer(self.module, example=example, **options)
+        self.layers = tuple(sorted(self.layers, key=lambda layer: places.index(layer.at)))
+        self.module.to(memory_format=torch.channels_last)
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> Self:
+        """With new weights."""
+        return cls(
+            tuple(settings["classes"]),
+            Preprocessing(**settings["preprocessing"]),
+            ModelSpec(**settings["model"]),
+            tuple(LayerSpec(**layer) for layer in settings["layers"]),
         )
 
     @classmethod
     def load(cls, run: Run) -> Self:
-        settings, weights = run.settings, run.arrays(MODEL)
-        with run.rebuilding():
-            network = cls(
-                tuple(settings["classes"]),
-                Preprocessing(**settings["preprocessing"]),
-                ModelSpec(**settings["model"]),
-                tuple(LayerSpec(**layer) for layer in settings["layers"]),
-            )
-            network.module.load_state_dict(
-                {name: torch.tensor(array) for name, array in weights.items()}
-            )
+        weights = run.weights()
+        with run.rebuilding(), torch.random.fork_rng(devices=[]):
+            network = cls.from_settings(run.settings)
+            network.set_weights(weights)
         network.module.eval()
         return network
+
+    def to(self, device: torch.device) -> Self:
+        self.module, self.device = self.module.to(device), device
+        return self
+
+    def load_pretrained(self) -> None:
+        if self.model.weights:
+            from ptl_cli.networks.backbones import load_pretrained
+
+            load_pretrained(self.module, self.model)
+
+    def new_parameters(self) -> list[nn.Parameter]:
+        """Those that have far to go, even when the rest is pretrained."""
+        offsets = [layer.offset for layer in self.perspective_layers().values()]
+        if self.model.name == "cnn":
+            return offsets
+        from ptl_cli.networks.backbones import classifier_parameters
+
+        return [*offsets, *classifier_parameters(self.module)]
 
     def settings(self) -> dict[str, Any]:
         return {"kind": "network", **asdict(self)}
@@ -49,25 +88,38 @@ class Network:
     def weights(self) -> dict[str, np.ndarray]:
         return {name: tensor.numpy(force=True) for name, tensor in self.module.state_dict().items()}
 
+    def set_weights(self, weights: Mapping[str, np.ndarray]) -> None:
+        self.module.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+
     def perspective_layers(self) -> dict[str, PerspectiveLayer]:
         """By the place that each follows."""
-        modules = dict(self.module.named_modules())
-        found = {layer.at: modules[LAYER_PREFIX + layer.at] for layer in self.layers}
-        return {
-            place: layer for place, layer in found.items() if isinstance(layer, PerspectiveLayer)
-        }
+        found = {layer.at: layer_at(self.module, layer.at) for layer in self.layers}
+        return {place: one for place, one in found.items() if isinstance(one, PerspectiveLayer)}
 
     def as_batch(self, images: np.ndarray) -> Tensor:
         """Resized (n, H, W, C) images, in the training set's range, as the module takes them."""
-        return _channels_first(self.preprocessing.scaled(images))
+        return self._on_device(self.preprocessing.scaled(images))
+
+    def parts(self, count: int) -> list[slice]:
+        """Of that many images, few enough at a time for their feature maps to stay in cache."""
+        pixels = self.preprocessing.width * self.preprocessing.height
+        return slices(count, min(_PIXELS_AT_A_TIME // pixels, 128))
 
     @torch.no_grad()
-    def probabilities(self, prepared: np.ndarray, batch_size: int = 128) -> np.ndarray:
+    def probabilities(self, prepared: np.ndarray) -> np.ndarray:
         """(n, classes), for (n, H, W, C) images with white at 1."""
         self.module.eval()
-        batches = (_channels_first(prepared[part]) for part in slices(len(prepared), batch_size))
-        return torch.cat([self.module(batch) for batch in batches]).softmax(dim=1).numpy()
+        logits = [
+            self.module(self._on_device(prepared[part])) for part in self.parts(len(prepared))
+        ]
+        return torch.cat(logits).softmax(dim=1).numpy(force=True)
 
+    def _on_device(self, images: np.ndarray) -> Tensor:
+        return torch.from_numpy(images).to(self.device).permute(0, 3, 1, 2)
 
-def _channels_first(images: np.ndarray) -> Tensor:
-    return torch.from_numpy(images).permute(0, 3, 1, 2)
+    def _bare(self) -> nn.Module:
+        if self.model.name == "cnn":
+            return SmallCnn(self.model, self.preprocessing.channels, len(self.classes))
+        from ptl_cli.networks.backbones import build_backbone
+
+        return build_backbone(self.model, len(self.classes))

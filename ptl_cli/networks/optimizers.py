@@ -15,8 +15,12 @@ _MOMENTUM = 0.9
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)  # Jordan et al.'s quintic, steepest at zero
 
 
-def make_optimizers(module: nn.Module, training: Training, dtype: torch.dtype) -> list[Optimizer]:
-    """`dtype` is the cheapest that the hardware multiplies well."""
+def make_optimizers(
+    module: nn.Module, training: Training, dtype: torch.dtype, new: Iterable[Tensor] = ()
+) -> list[Optimizer]:
+    """`dtype` is the cheapest that the hardware multiplies well. `new` may learn faster."""
+    if training.optimizer == "adamw":
+        return [AdamW(_backbone_groups(module, training, set(new)), training.lr, fused=True)]
     if training.optimizer == "adam":
         return [torch.optim.Adam(module.parameters(), training.lr, fused=True)]
     convolutions = (child for child in module.modules() if isinstance(child, nn.Conv2d))
@@ -31,6 +35,21 @@ def make_optimizers(module: nn.Module, training: Training, dtype: torch.dtype) -
     ]
     muon = Muon(hidden, training.lr * _MUON_RATE, training.weight_decay, dtype)
     return [AdamW(groups, training.lr, fused=True), muon]
+
+
+def _backbone_groups(
+    module: nn.Module, training: Training, new: set[Tensor]
+) -> list[dict[str, Any]]:
+    """Weight decay is for the backbone's own matrices and filters."""
+    fast, decayed, plain = (list[Tensor]() for _ in range(3))
+    for name, parameter in module.named_parameters():
+        decays = parameter.dim() > 1 and not name.startswith("pt_")
+        (fast if parameter in new else decayed if decays else plain).append(parameter)
+    return [
+        {"params": fast, "lr": training.lr * training.new_rate, "weight_decay": 0},
+        {"params": decayed, "weight_decay": training.weight_decay},
+        {"params": plain, "weight_decay": 0},
+    ]
 
 
 def rate_factor(training: Training, step: int, steps: int) -> float:

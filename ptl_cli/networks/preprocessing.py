@@ -1,14 +1,49 @@
 """From images to what a model takes. It is stored with the model, so both always agree."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import cv2
 import numpy as np
 
 from ptl_cli.geometry.homography import Size
-from ptl_cli.images.picture import Picture, with_channels
-from ptl_cli.networks.specs import Sides
+from ptl_cli.images.picture import Picture, has_alpha, with_channels
+from ptl_cli.networks.specs import Resize, Sides
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What preprocessing needs to know of the training images."""
+
+    size: Size  # their typical one
+    channels: int
+    dtype: str
+    white: float
+
+    @classmethod
+    def of_array(cls, images: np.ndarray) -> Self:
+        # Deep samples often fill only a corner of their range.
+        white = 255.0 if images.dtype == np.uint8 else float(np.abs(images).max()) or 1.0
+        return cls(Size.of(images[0]), images.shape[3], images.dtype.name, white)
+
+    @classmethod
+    def of_picture(cls, picture: Picture) -> Self:
+        if has_alpha(picture.pixels):  # it is shown over a background, in 8 bits
+            return cls(Size.of(picture.pixels), picture.pixels.shape[2] - 1, "uint8", 255.0)
+        return cls.of_array(np.nan_to_num(picture.pixels[None], posinf=0, neginf=0))
+
+    @classmethod
+    def common(cls, samples: Sequence[Self]) -> Self:
+        """Mixed shapes get a square, any colour makes it colour, and mixed depths get 8 bits."""
+        sizes = np.array([sample.size for sample in samples])
+        width, height = np.median(sizes, axis=0).astype(int).tolist()
+        if np.ptp(np.log(sizes[:, 0] / sizes[:, 1])) > 0.1:
+            width = height = int(np.median(sizes.max(axis=1)))
+        size, channels = Size(width, height), max(sample.channels for sample in samples)
+        if len({(sample.dtype, sample.channels) for sample in samples}) > 1:
+            return cls(size, channels, "uint8", 255.0)
+        return cls(size, channels, samples[0].dtype, max(sample.white for sample in samples))
 
 
 @dataclass(frozen=True)
@@ -18,36 +53,49 @@ class Preprocessing:
     channels: int
     dtype: str  # of the training images
     white: float  # their value that the model sees as 1
-    resize: str = "pad"
+    resize: Resize = "pad"
 
     @classmethod
-    def for_images(cls, images: np.ndarray, side: int | None, sides: Sides) -> Self:
-        """For (n, H, W, C) images: `side` square, or their own size as far as `sides` allow."""
-        own = Size.of(images[0])
-        scale = min(max(sides.smallest / min(own), 1), sides.longest_default / max(own))
+    def chosen(cls, sample: Sample, side: int | None, sides: Sides, resize: Resize) -> Self:
+        """`side` square, or the images' own size as far as `sides` allow."""
+        own, side = sample.size, side or (sides.longest if sides.is_square else None)
+        scale = min(max(sides.smallest / min(own), 1), sides.longest / max(own))
         width, height = (side or max(round(length * scale), sides.smallest) for length in own)
-        # Deep samples often fill only a corner of their range.
-        white = 255.0 if images.dtype == np.uint8 else float(np.abs(images).max()) or 1.0
-        return cls(width, height, images.shape[3], images.dtype.name, white)
+        return cls(width, height, sample.channels, sample.dtype, sample.white, resize)
 
     @property
     def size(self) -> Size:
         return Size(self.width, self.height)
 
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.height, self.width, self.channels
+
     def resized(self, images: np.ndarray) -> np.ndarray:
-        """(n, H, W, C) images, fitted whole into the size and centred on black."""
-        own = Size.of(images[0])
-        if own == self.size:
+        """(n, H, W, C) images at the size."""
+        if Size.of(images[0]) == self.size:
             return images
-        scale = min(self.width / own.width, self.height / own.height)
-        inner = Size(*(max(round(length * scale), 1) for length in own))
-        left, top = (self.width - inner.width) // 2, (self.height - inner.height) // 2
-        method = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
-        fitted = np.zeros((len(images), self.height, self.width, images.shape[3]), images.dtype)
-        windows = fitted[:, top : top + inner.height, left : left + inner.width]
-        for window, image in zip(windows, images, strict=True):
-            window[:] = cv2.resize(image, inner, interpolation=method).reshape(window.shape)
+        fitted = np.empty((len(images), self.height, self.width, images.shape[3]), images.dtype)
+        for place, image in zip(fitted, images, strict=True):
+            place[:] = self._padded(self._scaled_to_fit(image))
         return fitted
+
+    def fitted(self, picture: Picture) -> np.ndarray:
+        """Any picture as (H, W, C), in the training images' type and range."""
+        pixels = picture.pixels
+        is_managed = picture.profile and self.dtype == "uint8"
+        if pixels.dtype == self.dtype and pixels.shape[2] == self.channels and not is_managed:
+            small = self._scaled_to_fit(pixels)
+            return self._padded(np.nan_to_num(small, posinf=self.white, neginf=0))
+        # Colour management is slow, so it follows the shrinking wherever the order is no matter.
+        if has_alpha(pixels) or pixels.dtype.kind == "f":
+            shown = self._scaled_to_fit(picture.shown())
+        else:
+            shown = replace(picture, pixels=self._scaled_to_fit(pixels)).shown()
+        values = with_channels(shown, self.channels) * self.white
+        return self._padded(
+            (values if self.dtype == "float32" else np.rint(values)).astype(self.dtype)
+        )
 
     def scaled(self, images: np.ndarray) -> np.ndarray:
         """From the training set's range, with white at 1."""
@@ -55,8 +103,25 @@ class Preprocessing:
 
     def prepared(self, picture: Picture) -> np.ndarray:
         """Any picture as one (H, W, C) input, with white at 1."""
-        pixels = picture.pixels
-        managed = picture.profile and self.dtype == "uint8"
-        if pixels.dtype == self.dtype and pixels.shape[2] == self.channels and not managed:
-            return self.scaled(self.resized(pixels[None])[0])  # just as in training
-        return self.resized(with_channels(picture.shown(), self.channels)[None])[0]
+        return self.scaled(self.fitted(picture))
+
+    def _scaled_to_fit(self, image: np.ndarray) -> np.ndarray:
+        scales = np.divide(self.size, Size.of(image))
+        if self.resize == "crop":
+            width, height = np.maximum(np.rint(self.size / scales.max()), 1).astype(int)
+            top, left = (len(image) - height) // 2, (image.shape[1] - width) // 2
+            image = image[top : top + height, left : left + width]
+        inner = self.size
+        if self.resize == "pad":
+            inner = Size(*(max(round(length * scales.min()), 1) for length in Size.of(image)))
+        shrinks = inner.width < image.shape[1] or inner.height < len(image)
+        method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
+        return np.atleast_3d(cv2.resize(image, inner, interpolation=method))
+
+    def _padded(self, image: np.ndarray) -> np.ndarray:
+        """Centred on black."""
+        height, width, channels = image.shape
+        top, left = (self.height - height) // 2, (self.width - width) // 2
+        padded = np.zeros((self.height, self.width, channels), image.dtype)
+        padded[top : top + height, left : left + width] = image
+        return padded

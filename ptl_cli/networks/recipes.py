@@ -1,43 +1,45 @@
-"""The two recipes: how the CNN is built and trained."""
+"""The two recipes: how each kind of network is built and trained."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ptl_cli.networks.specs import ModelSpec
 
-_DEFAULT_IMAGES = 900_000  # seen in all the epochs: a few minutes of MNIST on two cores
-_DEFAULT_EPOCHS = (10, 120)
+OFFSET_SCALES = {"default": 0.0625, "paper": 1.0}  # at 1, steps are on the raw matrices
+_CNN_IMAGES = 900_000  # seen in all the epochs at up to 32 px: a few minutes of MNIST on two cores
+_FINE_TUNING_IMAGES, _BACKBONE_IMAGES = 8_000, 300_000
 
 
 @dataclass(frozen=True)
 class Training:
-    optimizer: Literal["adam", "muon"]
+    optimizer: Literal["adam", "adamw", "muon"]
     schedule: Literal["constant", "one-cycle"]
     epochs: int
-    batch_size: int
+    batch_size: int  # over all processes
     lr: float
     weight_decay: float = 0.0
     label_smoothing: float = 0.0
     augment: float = 0.0  # the strength of the fresh poses
     unaugmented_share: float = 0.0  # of the steps, at the end
+    mirror: bool = False
+    new_rate: float = 1.0  # times `lr`, for a backbone's classifier and the layers' matrices
+    keep: Literal["best", "last"] = "best"  # which epoch's weights become the model
 
 
-@dataclass(frozen=True)
-class Recipe:
-    model: ModelSpec
-    training: Training
-    offset_scale: float  # the PT layers'; at 1, steps are on the raw matrices
+def cnn_of(recipe: str) -> ModelSpec:
+    if recipe == "paper":
+        return ModelSpec("cnn", (32,) * 6, dropout=0.3)
+    return ModelSpec("cnn", (32, 32, 64, 64, 96, 96))
 
 
-def make_recipe(name: str, train_images: int) -> Recipe:
-    if name == "paper":
-        training = Training("adam", "constant", epochs=30, batch_size=128, lr=1e-4)
-        return Recipe(ModelSpec("cnn", (32,) * 6, dropout=0.3), training, offset_scale=1.0)
-    fewest, most = _DEFAULT_EPOCHS
+def training_of(recipe: str, model: ModelSpec, images: int, pixels: int) -> Training:
+    """For `images` of `pixels` each."""
+    if recipe == "paper":
+        return Training("adam", "constant", epochs=30, batch_size=128, lr=1e-4, keep="last")
     training = Training(
         "muon",
         "one-cycle",
-        epochs=min(max(round(_DEFAULT_IMAGES / train_images), fewest), most),
+        epochs=_epochs(_CNN_IMAGES * min(32**2 / pixels, 1) / images, 10, 120),
         batch_size=128,
         lr=4e-3,
         weight_decay=0.05,
@@ -45,6 +47,15 @@ def make_recipe(name: str, train_images: int) -> Recipe:
         augment=0.18,
         unaugmented_share=0.2,
     )
-    return Recipe(
-        ModelSpec("cnn", (32, 32, 64, 64, 96, 96), dropout=0.0), training, offset_scale=0.0625
-    )
+    if model.weights:
+        epochs = _epochs(_FINE_TUNING_IMAGES / images, 3, 30)
+        training = replace(training, optimizer="adamw", epochs=epochs, batch_size=32)
+        training = replace(training, lr=2e-4, new_rate=20, augment=0.1)
+    elif model.name != "cnn":
+        epochs = _epochs(_BACKBONE_IMAGES / images, 10, 60)
+        training = replace(training, optimizer="adamw", epochs=epochs, batch_size=64, lr=2e-3)
+    return training
+
+
+def _epochs(wanted: float, fewest: int, most: int) -> int:
+    return min(max(round(wanted), fewest), most)

@@ -1,16 +1,19 @@
 """What a network is made of, as plain values that a run can store."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-PLACES = ("input", "conv1", "conv2", "conv3")  # that a layer can follow
+Resize = Literal["pad", "squash", "crop"]
+OWN_MODELS = ("cnn", "tangent-knn", "tangent-svm")  # any other name is timm's
+PAPER_PLACES = ("input", "conv1", "conv2", "conv3")  # where the paper's cnn has layers
 
 
 class Sides(NamedTuple):
-    """Of the images that a model takes, in pixels."""
+    """Of the images that a model takes by default, in pixels."""
 
     smallest: int
-    longest_default: int
+    longest: int
+    is_square: bool = False
 
 
 # Its unpadded convolutions leave nothing of less than 28 px, and its cost grows with the area.
@@ -20,8 +23,11 @@ CNN_SIDES = Sides(28, 48)
 @dataclass(frozen=True)
 class ModelSpec:
     name: str
-    filters: tuple[int, ...]
-    dropout: float
+    filters: tuple[int, ...] = ()  # these two are the cnn's
+    dropout: float = 0.0
+    mean: tuple[float, ...] = ()  # and these a backbone's
+    std: tuple[float, ...] = ()
+    weights: str | None = None  # that it started from: a file, or timm:NAME
 
 
 @dataclass(frozen=True)

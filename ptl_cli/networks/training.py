@@ -1,11 +1,11 @@
-"""The training loop, on images that are already in memory."""
+"""The training loop: one step and one epoch at a time, with a state that resumes exactly."""
 
 import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import asdict, astuple, dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,25 +13,20 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.optim.swa_utils import update_bn
 
-from ptl_cli.batch import OnProgress, Progress, ignore_progress
-from ptl_cli.datasets.dataset import Examples
+from ptl_cli.batch import Progress
+from ptl_cli.datasets.dataset import Subset
 from ptl_cli.errors import PtlError
-from ptl_cli.geometry.poses import draw_poses, pose_matrices
-from ptl_cli.geometry.theta import theta_from_matrix
-from ptl_cli.layers.sampler import sample
-from ptl_cli.layers.sampling import Sampling
+from ptl_cli.networks.batches import Batches
 from ptl_cli.networks.hardware import fastest_dtype, keep_freed_memory
-from ptl_cli.networks.network import Network
 from ptl_cli.networks.optimizers import make_optimizers, rate_factor
-from ptl_cli.networks.recipes import Training
+from ptl_cli.networks.scores import Tally, evaluate
 
 _STEPS_TO_SETTLE = 100  # before batch norm's running averages have forgotten their start
 _STATISTICS_IMAGES = 2048
 
 
-class Score(NamedTuple):
-    loss: float
-    accuracy: float
+class Diverged(PtlError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -44,117 +39,135 @@ class Epoch:
     seconds: float  # of training, without validation
 
 
-def fit(
-    network: Network,
-    train: Examples,
-    val: Examples | None,
-    training: Training,
-    seed: int,
-    on_progress: OnProgress = ignore_progress,
-) -> list[Epoch]:
-    keep_freed_memory()
-    rng, dtype = np.random.default_rng(seed), fastest_dtype()
-    steps = training.epochs * math.ceil(len(train.labels) / training.batch_size)
-    optimizers = make_optimizers(network.module, training, dtype)
-    groups = [(group, group["lr"]) for optimizer in optimizers for group in optimizer.param_groups]
-    history: list[Epoch] = []
-    step = 0
-    for epoch in range(1, training.epochs + 1):
-        started, tally = time.perf_counter(), _Tally()
-        network.module.train()
-        for images, labels, poses in _batches(network, train, training, rng):
-            if poses is not None and step < steps * (1 - training.unaugmented_share):
-                images = sample(images, poses, Sampling((images.shape[2], images.shape[3])))
-            scores = _scores(network, images, dtype)
-            network.module.zero_grad()
-            cross_entropy(scores, labels, label_smoothing=training.label_smoothing).backward()
-            for group, rate in groups:
-                group["lr"] = rate * rate_factor(training, step, steps)
-            for optimizer in optimizers:
-                optimizer.step()
-            step += 1
-            tally.add(scores.detach(), labels)
-            if not math.isfinite(tally.loss):
-                raise PtlError(f"the loss stopped being finite in epoch {epoch}; try a lower --lr")
-            on_progress(Progress(step, steps, _status(epoch, training, tally.score(), history)))
-        seconds = time.perf_counter() - started
-        if step < _STEPS_TO_SETTLE or epoch == training.epochs:
-            _measure_batch_norms(network, train, training.batch_size)
-        val_loss, val_accuracy = evaluate(network, val) if val else (None, None)
-        history.append(Epoch(epoch, *tally.score(), val_loss, val_accuracy, seconds))
-    return history
-
-
-@torch.no_grad()
-def evaluate(network: Network, examples: Examples, batch_size: int = 128) -> Score:
-    """In float32, so that the score is the stored model's on any machine."""
-    network.module.eval()
-    tally = _Tally()
-    for start in range(0, len(examples.labels), batch_size):
-        images, labels = (array[start : start + batch_size] for array in examples)
-        tally.add(
-            _scores(network, network.as_batch(images), torch.float32), torch.from_numpy(labels)
+class Trainer:
+    def __init__(self, batches: Batches, val: Subset | None) -> None:
+        keep_freed_memory()
+        self.batches, self.val = batches, val
+        self.network, self.training, self.team = batches.network, batches.training, batches.team
+        self.step, self._tally, self._seconds = 0, Tally(), 0.0
+        self.history: list[Epoch] = []
+        module, self._dtype = self.network.module, fastest_dtype(self.network.device)
+        self._optimizers = make_optimizers(
+            module, self.training, self._dtype, self.network.new_parameters()
         )
-    return tally.score()
+        self._rates = [group["lr"] for group in self._groups()]
+
+    def steps(self) -> Iterator[bool]:
+        """Trains to the end. After each step, yields whether it ended an epoch."""
+        forward = self.team.synchronised(self.network.module)
+        while self.step < self.batches.total:
+            self.network.module.train()
+            started = time.perf_counter()
+            for images, labels, weight in self.batches.rest_of_epoch(self.step):
+                self._learn(forward, images, labels, weight)
+                self._seconds += time.perf_counter() - started
+                if ends_epoch := self.step % self.batches.per_epoch == 0:
+                    self._end_epoch()
+                yield ends_epoch
+                started = time.perf_counter()
+
+    @property
+    def kept(self) -> Epoch:
+        """The epoch whose weights are the model. Of equals, the latest."""
+        if self.training.keep == "last":
+            return self.history[-1]
+        return max(reversed(self.history), key=lambda epoch: epoch.val_accuracy or 0)
+
+    def progress(self) -> Progress:
+        last = self.history[-1] if self.history else None
+        if self._tally.count or not last:
+            epoch, (loss, accuracy, _) = len(self.history) + 1, self._tally.score()
+        else:
+            epoch, loss, accuracy = last.epoch, last.train_loss, last.train_accuracy
+        parts = [
+            f"epoch {epoch}/{self.training.epochs}",
+            f"loss {loss:.3f}",
+            f"accuracy {accuracy:.1%}",
+        ]
+        if last and last.val_accuracy is not None:
+            parts.append(f"val {last.val_accuracy:.1%}")
+        return Progress(self.step, self.batches.total, "  ".join(parts))
+
+    def state(self) -> dict[str, Any]:
+        self._require_finite(*(one.abs().max().item() for one in self.network.module.parameters()))
+        return {
+            "weights": self.network.module.state_dict(),
+            "optimizers": [optimizer.state_dict() for optimizer in self._optimizers],
+            "step": self.step,
+            "tally": astuple(self._tally),
+            "seconds": self._seconds,
+            "history": [asdict(epoch) for epoch in self.history],
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.network.module.load_state_dict(state["weights"])
+        for optimizer, own in zip(self._optimizers, state["optimizers"], strict=True):
+            optimizer.load_state_dict(own)
+        self.step, self._tally, self._seconds = (
+            state["step"],
+            Tally(*state["tally"]),
+            state["seconds"],
+        )
+        self.history = [Epoch(**epoch) for epoch in state["history"]]
+
+    def _learn(
+        self, forward: torch.nn.Module, images: Tensor, labels: Tensor, weight: float
+    ) -> None:
+        device = self.network.device
+        seed_torch((self.batches.seed, self.step, self.team.rank), device)
+        with torch.autocast(device.type, self._dtype, enabled=self._dtype != torch.float32):
+            logits = forward(images).float()
+        self.network.module.zero_grad()
+        loss = cross_entropy(logits, labels, label_smoothing=self.training.label_smoothing)
+        (loss * weight).backward()
+        self._tally += Tally.of(logits.detach(), labels).over(self.team)
+        self._require_finite(self._tally.loss)
+        factor = rate_factor(self.training, self.step, self.batches.total)
+        for group, rate in zip(self._groups(), self._rates, strict=True):
+            group["lr"] = rate * factor
+        for optimizer in self._optimizers:
+            optimizer.step()
+        self.step += 1
+
+    def _end_epoch(self) -> None:
+        is_due = self.step < _STEPS_TO_SETTLE or self.step == self.batches.total
+        if is_due and not self.network.model.weights:
+            self._measure_batch_norms()
+        self.team.copy_from_leader(self.network.module)
+        val_loss = val_accuracy = None
+        if self.val:
+            val_loss, val_accuracy, _ = evaluate(self.network, self.val, self.team)
+            self._require_finite(val_loss)
+        number, (loss, accuracy, _) = len(self.history) + 1, self._tally.score()
+        self.history.append(Epoch(number, loss, accuracy, val_loss, val_accuracy, self._seconds))
+        self._tally, self._seconds = Tally(), 0.0
+
+    def _measure_batch_norms(self) -> None:
+        """Running averages lag behind the weights, and a short run would score near chance."""
+        train = self.batches.subset
+        chosen = np.random.default_rng(0).permutation(len(train))[:_STATISTICS_IMAGES]
+        parts = np.array_split(chosen, max(len(chosen) // max(self.training.batch_size, 2), 1))
+        update_bn(
+            (self.network.as_batch(train.read(part).images) for part in parts), self.network.module
+        )
+
+    def _groups(self) -> list[dict[str, Any]]:
+        return [group for optimizer in self._optimizers for group in optimizer.param_groups]
+
+    def _require_finite(self, *values: float) -> None:
+        if not all(map(math.isfinite, values)):
+            raise Diverged(f"the loss stopped being finite in epoch {len(self.history) + 1}")
+
+
+def seed_torch(entropy: tuple[int, ...], device: torch.device) -> None:
+    """Seeding every device is slow, so on the CPU it is that alone."""
+    seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
+    (torch.default_generator if device.type == "cpu" else torch).manual_seed(seed)
 
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Seeds torch for new weights and dropout, and puts the caller's state back afterwards."""
+    """Seeds torch for new weights, and puts the caller's state back afterwards."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         yield
-
-
-def _measure_batch_norms(network: Network, train: Examples, batch_size: int) -> None:
-    """Running averages lag behind the weights, and a short run would score near chance."""
-    chosen = np.random.default_rng(0).permutation(len(train.labels))[:_STATISTICS_IMAGES]
-    batches = np.array_split(chosen, math.ceil(len(chosen) / batch_size))
-    update_bn((network.as_batch(train.images[batch]) for batch in batches), network.module)
-
-
-def _scores(network: Network, images: Tensor, dtype: torch.dtype) -> Tensor:
-    with torch.autocast("cpu", enabled=dtype == torch.bfloat16):
-        return network.module(images).float()
-
-
-def _batches(
-    network: Network, examples: Examples, training: Training, rng: np.random.Generator
-) -> Iterator[tuple[Tensor, Tensor, Tensor | None]]:
-    """One shuffled epoch, with a fresh pose for each image if there is augmentation."""
-    order, size = rng.permutation(len(examples.labels)), network.preprocessing.size
-    theta = None
-    if training.augment:
-        matrices = pose_matrices(draw_poses(rng, len(order), training.augment), size)
-        theta = torch.from_numpy(theta_from_matrix(matrices, size, size))[:, None, None]
-    for start in range(0, len(order), training.batch_size):
-        batch = slice(start, start + training.batch_size)
-        images, labels = (array[order[batch]] for array in examples)
-        yield (
-            network.as_batch(images),
-            torch.from_numpy(labels),
-            None if theta is None else theta[batch],
-        )
-
-
-@dataclass
-class _Tally:
-    loss: float = 0.0
-    right: int = 0
-    count: int = 0
-
-    def add(self, scores: Tensor, labels: Tensor) -> None:
-        self.loss += cross_entropy(scores, labels, reduction="sum").item()
-        self.right += int((scores.argmax(1) == labels).sum())
-        self.count += len(labels)
-
-    def score(self) -> Score:
-        return Score(self.loss / self.count, self.right / self.count)
-
-
-def _status(epoch: int, training: Training, score: Score, history: list[Epoch]) -> str:
-    parts = [f"epoch {epoch}/{training.epochs}", f"loss {score.loss:.3f}"]
-    parts.append(f"accuracy {score.accuracy:.1%}")
-    if history and history[-1].val_accuracy is not None:
-        parts.append(f"val {history[-1].val_accuracy:.1%}")
-    return "  ".join(parts)

@@ -32,7 +32,7 @@ def draw_curves(history: Sequence["Epoch"], title: str) -> Picture:
         axes.spines[["top", "right"]].set_visible(False)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.legend(frameon=False)
-    return _rendered(figure)
+    return rendered(figure)
 
 
 def draw_fit_losses(losses: Sequence[Sequence[float]], width: int) -> Picture:
@@ -49,7 +49,7 @@ def draw_fit_losses(losses: Sequence[Sequence[float]], width: int) -> Picture:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)
-    return _rendered(figure)
+    return rendered(figure)
 
 
 def draw_distances(
@@ -65,10 +65,25 @@ def draw_distances(
     axes.grid(alpha=0.3)
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)
-    return _rendered(figure)
+    return rendered(figure)
 
 
-def _rendered(figure: "Figure") -> Picture:
+def draw_sweep(strengths: Sequence[float], accuracies: Sequence[float], title: str) -> Picture:
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import PercentFormatter
+
+    figure = Figure(figsize=(6, 3.8), dpi=110, layout="constrained")
+    figure.suptitle(title, parse_math=False)
+    axes = figure.subplots()
+    axes.plot(strengths, accuracies, marker="o", clip_on=False)
+    axes.set(xlabel="strength of the distortion", ylabel="accuracy", ylim=(0, 1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(alpha=0.3)
+    axes.spines[["top", "right"]].set_visible(False)
+    return rendered(figure)
+
+
+def rendered(figure: "Figure") -> Picture:
     from matplotlib.backends.backend_agg import FigureCanvasAgg
 
     canvas = FigureCanvasAgg(figure)

@@ -31,6 +31,7 @@ class Cell:
     pixels: np.ndarray  # (H, W, 1 or 3), in 0..1 or at an integer depth
     outlines: Sequence[Outline] = ()
     margin: float = 0  # room for outlines beyond the image, as a share of its size
+    caption: str = ""
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Panel:
 
 def draw_grid(panels: Sequence[Panel]) -> Picture:
     """The panels, one under another."""
-    labels = [_shortened(label) for panel in panels for label, _ in panel.rows]
+    labels = [shortened(label) for panel in panels for label, _ in panel.rows]
     lines = "\n".join(labels).split("\n")
     label_width = round(max(map(_font().getlength, lines))) + 2 * _GAP
     drawn = [_draw_panel(panel, label_width) for panel in panels]
@@ -57,7 +58,7 @@ def draw_grid(panels: Sequence[Panel]) -> Picture:
 
 
 def _draw_panel(panel: Panel, label_width: int) -> Image.Image:
-    tiles = [[_draw_cell(cell, panel.side) for cell in cells] for _, cells in panel.rows]
+    tiles = [[_captioned(cell, panel.side) for cell in cells] for _, cells in panel.rows]
     widths = [
         max(panel.side, *(tile.width for tile in column)) for column in zip(*tiles, strict=True)
     ]
@@ -78,7 +79,7 @@ def _draw_panel(panel: Panel, label_width: int) -> Image.Image:
     for (label, _), row, top, height in zip(panel.rows, tiles, tops, heights, strict=False):
         pen.text(
             (label_width - 2 * _GAP, top + height / 2),
-            _shortened(label),
+            shortened(label),
             INK,
             _font(),
             anchor="rm",
@@ -87,6 +88,20 @@ def _draw_panel(panel: Panel, label_width: int) -> Image.Image:
         for tile, left, width in zip(row, lefts, widths, strict=False):
             image.paste(tile, (left + (width - tile.width) // 2, top + (height - tile.height) // 2))
     return image
+
+
+def _captioned(cell: Cell, side: int) -> Image.Image:
+    image = _draw_cell(cell, side)
+    if not cell.caption:
+        return image
+    text = shortened(cell.caption)
+    width = max(image.width, *(round(_font().getlength(line)) for line in text.split("\n")))
+    tile = Image.new("RGB", (width, image.height + 18 * (text.count("\n") + 1) + _GAP), "white")
+    tile.paste(image, ((width - image.width) // 2, 0))
+    ImageDraw.Draw(tile).text(
+        (width / 2, image.height + 3), text, INK, _font(), "ma", align="center"
+    )
+    return tile
 
 
 def _draw_cell(cell: Cell, side: int) -> Image.Image:
@@ -114,7 +129,7 @@ def _draw_cell(cell: Cell, side: int) -> Image.Image:
     return large.reduce(_SMOOTHING)
 
 
-def _shortened(label: str) -> str:
+def shortened(label: str) -> str:
     lines = ("".join(c if c.isprintable() else "?" for c in line) for line in label.split("\n"))
     return "\n".join(
         line if len(line) <= LONGEST_LABEL else f"…{line[1 - LONGEST_LABEL :]}" for line in lines

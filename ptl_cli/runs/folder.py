@@ -1,6 +1,5 @@
 """The run folder: a trained model with all that is needed to rebuild it."""
 
-import csv
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,20 +13,30 @@ from safetensors import numpy as safetensors
 
 from ptl_cli import __version__
 from ptl_cli.errors import InputError
-from ptl_cli.outputs import check_folder, check_replaceable, writing_folder
+from ptl_cli.outputs import check_folder, check_replaceable, write_file, writing_csv, writing_folder
 
-VERSION = 1
+VERSION = 2
 HOME = Path("runs")  # where runs go unless they are named
 
 SETTINGS, MODEL, DATA = "run.json", "model.safetensors", "data.safetensors"
 METRICS, CURVES, VIEWS = "metrics.csv", "curves.png", "views.png"
-_FILES = [Path(name) for name in (SETTINGS, MODEL, DATA, METRICS, CURVES, VIEWS)]
+CHECKPOINT, HELD_OUT = "latest.pt", "held-out.json"
+_FILES = list(map(Path, (SETTINGS, MODEL, DATA, METRICS, CURVES, VIEWS, CHECKPOINT, HELD_OUT)))
 
 
 @dataclass(frozen=True)
 class Run:
     path: Path
     settings: dict[str, Any]
+
+    @property
+    def is_finished(self) -> bool:
+        return self.settings.get("results") is not None
+
+    def weights(self) -> dict[str, np.ndarray]:
+        if not self.is_finished and not (self.path / MODEL).exists():
+            raise InputError(f"{self.path} has not trained an epoch; use ptl train --resume")
+        return self.arrays(MODEL)
 
     def arrays(self, name: str) -> dict[str, np.ndarray]:
         try:
@@ -45,15 +54,21 @@ class Run:
                 f"{self.path}: its settings are incomplete, or do not match its model"
             ) from None
 
+    def write(self, name: str, data: bytes) -> None:
+        write_file(self.path / name, data)
+
+    def update(self, **settings: Any) -> None:
+        self.settings.update(settings)
+        self.write(SETTINGS, json.dumps(self.settings, indent=2).encode() + b"\n")
+
     def write_arrays(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
         contiguous = {key: np.asarray(array, order="C") for key, array in arrays.items()}
-        (self.path / name).write_bytes(safetensors.save(contiguous))
+        self.write(name, safetensors.save(contiguous))
 
     def write_metrics(self, rows: Sequence[Mapping[str, Any]]) -> None:
-        with (self.path / METRICS).open("w", newline="", encoding="utf-8") as file:
-            table = csv.DictWriter(file, list(rows[0]))
-            table.writeheader()
-            table.writerows(rows)
+        with writing_csv(self.path / METRICS) as table:
+            table.writerow(rows[0])
+            table.writerows([row[key] for key in rows[0]] for row in rows)
 
 
 def open_run(path: Path) -> Run:
@@ -86,11 +101,14 @@ def check_destination(path: Path, overwrite: bool) -> None:
 
 @contextmanager
 def writing_run(path: Path, settings: Mapping[str, Any]) -> Iterator[Run]:
-    """Gives a run to fill, which replaces any earlier one at `path` only once it is whole."""
+    """Gives a run to fill, which replaces any earlier one at `path` only once it is filled."""
     with writing_folder(path, replaces=_FILES) as aside:
         run = Run(aside, {"version": VERSION, "ptl": __version__, **settings})
         yield run
-        (aside / SETTINGS).write_text(json.dumps(run.settings, indent=2) + "\n", encoding="utf-8")
+        run.update()
+        (path / CHECKPOINT).unlink(
+            missing_ok=True
+        )  # first, or a stop could leave it in the new run
 
 
 def _is_run(path: Path) -> bool:

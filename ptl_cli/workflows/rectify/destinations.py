@@ -17,7 +17,7 @@ from ptl_cli.outputs import (
     write_file,
     writing_file,
 )
-from ptl_cli.workflows.rectify.inputs import Source
+from ptl_cli.workflows.inputs import Source
 from ptl_cli.workflows.rectify.record import Entry
 
 

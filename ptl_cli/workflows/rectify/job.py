@@ -9,7 +9,7 @@ from typing import Any
 from ptl_cli.batch import OnProgress, ignore_progress, map_in_order
 from ptl_cli.errors import PtlError
 from ptl_cli.rectification.result import Rectified
-from ptl_cli.workflows.rectify.inputs import Source, find_sources, images_in
+from ptl_cli.workflows.inputs import Source, find_sources, images_in
 from ptl_cli.workflows.rectify.naming import choose_destination
 from ptl_cli.workflows.rectify.record import Entry, entry_for
 from ptl_cli.workflows.rectify.rectifier import Rectifier

@@ -14,8 +14,8 @@ from ptl_cli.errors import InputError
 from ptl_cli.images.picture import Picture
 from ptl_cli.images.write import encode_pages
 from ptl_cli.outputs import check_folder, check_replaceable, names_inside, write_file
+from ptl_cli.workflows.inputs import Source
 from ptl_cli.workflows.rectify.destinations import Destination
-from ptl_cli.workflows.rectify.inputs import Source
 from ptl_cli.workflows.rectify.record import RECORD, VERSION, Entry, is_output_folder, read_record
 from ptl_cli.workflows.rectify.request import Recipe, Request
 

@@ -8,8 +8,8 @@ from ptl_cli.datasets.sources import is_folder, stem_of
 from ptl_cli.errors import InputError
 from ptl_cli.images.formats import FORMATS, format_of
 from ptl_cli.outputs import check_file, free_name
+from ptl_cli.workflows.inputs import Source
 from ptl_cli.workflows.rectify.destinations import Destination, OneFile, OneNpz, OnePdf
-from ptl_cli.workflows.rectify.inputs import Source
 from ptl_cli.workflows.rectify.mirror import Mirror
 from ptl_cli.workflows.rectify.request import Request
 

@@ -20,7 +20,7 @@ from ptl_cli.rectification.result import Method, Rectified
 from ptl_cli.rectification.search import Alignment
 from ptl_cli.rectification.straighten import straighten
 from ptl_cli.rectification.verdict import Verdict, check
-from ptl_cli.workflows.rectify.inputs import Source
+from ptl_cli.workflows.inputs import Source
 from ptl_cli.workflows.rectify.record import Entry, entry_for, saved_fits
 from ptl_cli.workflows.rectify.references import Reference, pair_references
 from ptl_cli.workflows.rectify.request import Recipe

@@ -10,7 +10,7 @@ from ptl_cli.datasets.sources import is_array_set, is_folder, load_dataset, load
 from ptl_cli.errors import InputError
 from ptl_cli.images.picture import Picture
 from ptl_cli.rectification.prepared import Prepared, counted_pixels
-from ptl_cli.workflows.rectify.inputs import Source, images_in
+from ptl_cli.workflows.inputs import Source, images_in
 
 
 @dataclass(frozen=True)

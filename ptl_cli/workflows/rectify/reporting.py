@@ -15,8 +15,8 @@ from ptl_cli.outputs import check_file
 from ptl_cli.rectification.methods import Look
 from ptl_cli.rectification.straighten import straighten
 from ptl_cli.reports.alignment import Shown, draw_alignment, draw_contact_sheet, draw_stack
+from ptl_cli.workflows.inputs import Source
 from ptl_cli.workflows.rectify.destinations import Destination
-from ptl_cli.workflows.rectify.inputs import Source
 from ptl_cli.workflows.rectify.record import Entry
 from ptl_cli.workflows.rectify.rectifier import Rectifier
 from ptl_cli.workflows.rectify.request import Request

@@ -1,22 +1,18 @@
 """Distances as files: a matrix in CSV or `.npy`, and neighbours in CSV."""
 
-import csv
 import json
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ptl_cli.errors import InputError
-from ptl_cli.outputs import check_file, write_file, writing_file
+from ptl_cli.outputs import as_cell, check_file, write_file, writing_csv, writing_file
 from ptl_cli.tangent.pairwise import Neighbours
 
 VERSION = 1
 _MOST_CSV_ENTRIES = 100_000_000  # about a gigabyte
-_FORMULA_STARTS = tuple("=+-@\t\r")
 
 
 def check_destination(
@@ -50,21 +46,21 @@ def write_matrix(
         names = {"version": VERSION, "rows": rows, "columns": columns}
         write_file(_names_file(path), json.dumps(names).encode())
         return
-    with _writing_csv(path) as table:
-        table.writerow(["file", *map(_as_text, columns)])
+    with writing_csv(path) as table:
+        table.writerow(["file", *map(as_cell, columns)])
         lines = (line for band in bands for line in band)
         for name, line in zip(rows, lines, strict=True):
-            table.writerow([_as_text(name), *map("{:.6g}".format, line.tolist())])
+            table.writerow([as_cell(name), *map("{:.6g}".format, line.tolist())])
 
 
 def write_neighbours(
     path: Path, rows: Sequence[str], columns: Sequence[str], found: Neighbours
 ) -> None:
-    with _writing_csv(path) as table:
+    with writing_csv(path) as table:
         table.writerow(["file", "rank", "neighbour", "tangent"])
         for (row, rank), column in np.ndenumerate(found.indices):
             distance = f"{found.distances[row, rank]:.6g}"
-            table.writerow([_as_text(rows[row]), rank + 1, _as_text(columns[column]), distance])
+            table.writerow([as_cell(rows[row]), rank + 1, as_cell(columns[column]), distance])
 
 
 def _write_npy(path: Path, shape: tuple[int, int], bands: Iterable[np.ndarray]) -> None:
@@ -72,20 +68,6 @@ def _write_npy(path: Path, shape: tuple[int, int], bands: Iterable[np.ndarray]) 
     with writing_file(path) as aside, aside.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, header)
         file.writelines(band.data for band in bands)
-
-
-@contextmanager
-def _writing_csv(path: Path) -> Iterator[Any]:
-    with (
-        writing_file(path) as aside,
-        aside.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
-    ):
-        yield csv.writer(file)
-
-
-def _as_text(name: str) -> str:
-    """A spreadsheet would run a name that starts like a formula. This one opens the same file."""
-    return f"./{name}" if name.startswith(_FORMULA_STARTS) else name
 
 
 def _is_npy(path: Path) -> bool:

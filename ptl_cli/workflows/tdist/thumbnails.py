@@ -13,7 +13,7 @@ from ptl_cli.errors import InputError, PtlError
 from ptl_cli.geometry.homography import Size
 from ptl_cli.images.find import find_images
 from ptl_cli.tangent.space import Space, limited, resized
-from ptl_cli.workflows.rectify.inputs import Source, members_of
+from ptl_cli.workflows.inputs import Source, members_of
 from ptl_cli.workflows.tdist.inputs import split_of
 
 

@@ -41,7 +41,7 @@ class Source:
         return [Picture(dataset.splits[split].pixels[number])]
 
 
-def find_sources(inputs: Sequence[str], output: Path | None) -> list[Source]:
+def find_sources(inputs: Sequence[str], output: Path | None = None) -> list[Source]:
     inputs = list(dict.fromkeys(inputs))
     if sets := [name for name in inputs if is_array_set(name)]:
         if len(inputs) > 1:

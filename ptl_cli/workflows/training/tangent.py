@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ptl_cli.batch import OnProgress, labelled
-from ptl_cli.datasets.dataset import Examples
+from ptl_cli.datasets.dataset import Examples, Subset
 from ptl_cli.runs import folder
-from ptl_cli.workflows.train_options import TrainOptions
-from ptl_cli.workflows.trained import Trained
-from ptl_cli.workflows.training_data import TrainingData
+from ptl_cli.workflows.training.data import TrainingData
+from ptl_cli.workflows.training.options import TrainOptions
+from ptl_cli.workflows.training.record import Destination, Results, shared_settings
 
 if TYPE_CHECKING:
     from ptl_cli.tangent.estimator import Trial
@@ -23,19 +23,24 @@ _PARAMETERS = {"neighbours": "n_neighbors", "cost": "C"}  # where scikit-learn h
 _log = logging.getLogger(__name__)
 
 
-def train_tangent(options: TrainOptions, data: TrainingData, on_progress: OnProgress) -> Trained:
+def train_tangent(
+    options: TrainOptions,
+    data: TrainingData,
+    destination: Destination,
+    on_progress: OnProgress,
+) -> tuple[folder.Run, Results]:
     from ptl_cli.tangent import storage
 
     given = {_PARAMETERS.get(name, name): value for name, value in options.model_options.items()}
-    preprocessing, whole = data.preprocessing, data.with_held_out()
-    estimator = storage.ESTIMATORS[options.model](**given, size=options.size, margin=0)
-    estimator.check(len(whole.labels))
-    _log.info("Training %s on %s", options.model, data.summary(options.data, options.distort))
+    preprocessing, whole = data.preprocessing, data.without("test")
+    estimator = storage.ESTIMATORS[str(options.model)](**given, size=options.size, margin=0)
+    estimator.check(len(whole))
+    _log.info("Training %s on %s", options.model, data.summary(options))
 
-    def unit(split: Examples) -> Examples:
-        return Examples(preprocessing.scaled(split.images), split.labels)
+    def unit(subset: Subset) -> Examples:
+        return Examples(preprocessing.scaled(subset.read().images), subset.labels)
 
-    started, val, metrics, val_accuracy = time.perf_counter(), data.splits.get("val"), [], None
+    fitting_from, val, metrics, val_accuracy = time.perf_counter(), data.splits.get("val"), [], None
     if val:
         validating = labelled(on_progress, "validating")
         trials = estimator.trials(*unit(data.splits["train"]), unit(val).images, given, validating)
@@ -44,20 +49,15 @@ def train_tangent(options: TrainOptions, data: TrainingData, on_progress: OnProg
         estimator.set_params(**chosen)
         val_accuracy = _accuracy(predicted, val)
     estimator.fit(*unit(whole), labelled(on_progress, "fitting"))
-    pace = len(whole.labels) / (time.perf_counter() - started)
+    pace = len(whole) / (time.perf_counter() - fitting_from)
 
     test, test_accuracy = data.splits.get("test"), None
     if test:
         scores = estimator.class_scores(unit(test).images, labelled(on_progress, "testing"))
         test_accuracy = _accuracy(scores.argmax(axis=1), test)
 
-    def write(run: folder.Run, _: str) -> None:
-        run.write_arrays(folder.MODEL, storage.arrays_of(estimator))
-        run.write_arrays(folder.DATA, {"val_indices": data.val_indices})
-        if metrics:
-            run.write_metrics(metrics)
-
-    settings = {
+    results = Results(val_accuracy, test_accuracy, time.perf_counter() - destination.started, pace)
+    own = {
         "kind": "tangent",
         "classes": data.classes,
         "preprocessing": asdict(preprocessing),
@@ -65,7 +65,15 @@ def train_tangent(options: TrainOptions, data: TrainingData, on_progress: OnProg
         "layers": [],
         "training": {"includes_val_indices": True},
     }
-    return Trained(settings, val_accuracy, test_accuracy, pace, write)
+    path = destination.claim(str(options.model))
+    with folder.writing_run(
+        path, own | shared_settings(options, data) | {"results": asdict(results)}
+    ) as run:
+        run.write_arrays(folder.MODEL, storage.arrays_of(estimator))
+        data.write(run, whole)
+        if metrics:
+            run.write_metrics(metrics)
+    return folder.open_run(path), results
 
 
 def _chosen(trials: Sequence["Trial"], labels: np.ndarray) -> "Trial":
@@ -76,5 +84,5 @@ def _chosen(trials: Sequence["Trial"], labels: np.ndarray) -> "Trial":
     return trials[best if gain > math.sqrt(changed) else 0]
 
 
-def _accuracy(predicted: np.ndarray, split: Examples) -> float:
+def _accuracy(predicted: np.ndarray, split: Subset) -> float:
     return float(np.mean(predicted == split.labels))

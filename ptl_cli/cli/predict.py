@@ -1,0 +1,68 @@
+"""`ptl predict`"""
+
+import csv
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ptl_cli.cli.console import FAILED, SOME_FAILED, note_failures, report, working
+from ptl_cli.cli.options import Device, Json, Overwrite, examples
+from ptl_cli.errors import InputError
+
+EXAMPLES = examples(
+    "ptl predict runs/photos-resnet18 new.jpg --top 3",
+    "ptl predict runs/photos-resnet18 inbox/ --min-score 0.6 -o labels.csv",
+)
+
+
+def predict(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A folder that `ptl train` wrote.")],
+    inputs: Annotated[list[str], typer.Argument(metavar="IMAGE|FOLDER...", help="What to label.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A .csv or .json file for the results.")
+    ] = None,
+    top: Annotated[int, typer.Option(min=1, metavar="K", help="How many classes to give.")] = 1,
+    min_score: Annotated[
+        float, typer.Option(min=0, max=1, metavar="SCORE", help="Give no label that scores less.")
+    ] = 0.0,
+    device: Device = "auto",
+    overwrite: Overwrite = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print the results as CSV.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Label images with a trained run."""
+    from ptl_cli.runs.folder import open_run
+    from ptl_cli.workflows.using import predict as workflow
+
+    if as_csv and as_json:
+        raise InputError("give only one of --csv and --json")
+    if output:
+        workflow.check_output(output, overwrite, inputs)
+    with working() as on_progress:
+        entries = workflow.predict(open_run(run), inputs, top, min_score, device, on_progress)
+    if output:
+        workflow.write_predictions(output, entries)
+    failures = [entry["reason"] for entry in entries if entry["status"] == "failed"]
+    note_failures(failures)
+    if as_csv:
+        csv.writer(sys.stdout, lineterminator="\n").writerows(workflow.as_rows(entries))
+    else:
+        lines = [f"Wrote {len(entries):,} results to {output}"] if output else _table(entries)
+        report(as_json, {"version": workflow.VERSION, "results": entries}, lines)
+    raise typer.Exit(
+        0 if not failures else FAILED if len(failures) == len(entries) else SOME_FAILED
+    )
+
+
+def _table(entries: list[dict[str, Any]]) -> list[str]:
+    names = [one["file"] + (f", page {one['page']}" if "page" in one else "") for one in entries]
+    width = min(max(map(len, names)), 60)
+    return [f"{name:{width}}  {_answer(one)}" for name, one in zip(names, entries, strict=True)]
+
+
+def _answer(entry: dict[str, Any]) -> str:
+    if entry["status"] != "ok":
+        return f"({entry['status']}: {entry['reason'].removeprefix(entry['file'] + ': ')})"
+    return ", ".join(f"{one['label']} {one['score']:.1%}" for one in entry.get("top", [entry]))

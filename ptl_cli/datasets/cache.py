@@ -1,0 +1,140 @@
+"""Photos, decoded and resized once into a file that training maps into memory."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import platformdirs
+
+from ptl_cli.batch import OnProgress, map_in_order
+from ptl_cli.datasets.distortion import distort_pages
+from ptl_cli.datasets.groups import SKETCH_SIDE, sketch
+from ptl_cli.datasets.labelled import Listed
+from ptl_cli.datasets.splits import digest
+from ptl_cli.errors import InputError, PtlError
+from ptl_cli.images.picture import Picture
+from ptl_cli.outputs import write_file, writing_file
+
+_VERSION = 1  # part of the key, so an older cache is simply not found
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """How a page becomes a row."""
+
+    fit: Callable[[Picture], np.ndarray]
+    shape: tuple[int, int, int]
+    dtype: str
+    key: object  # differs whenever `fit` or the poses do
+
+    @property
+    def row(self) -> np.dtype:
+        sketches = ("sketch", np.float16, SKETCH_SIDE**2)
+        return np.dtype(
+            [("image", self.dtype, self.shape), ("digest", np.int64), sketches], align=True
+        )
+
+
+@dataclass(frozen=True)
+class Cached:
+    rows: (
+        np.ndarray
+    )  # one for each page: its "image", and the "digest" and "sketch" of its original
+    files: np.ndarray  # each row's number in the listing
+    failures: list[str]
+
+
+def cached_photos(
+    listed: Listed, poses: np.ndarray | None, fitting: Fitting, on_progress: OnProgress
+) -> Cached:
+    """Only files that are new or have changed since the last call are decoded."""
+    folder = _cache_root() / _hash([_VERSION, str(listed.root.resolve()), repr(fitting.key)])
+    stamps = [_stamp(listed, number, poses) for number in range(len(listed))]
+    path = folder / f"{_hash(stamps)}.rows"
+    earlier, old_rows = _newest(folder, fitting.row)
+    failures: list[str] = []
+
+    def rows_of(number: int) -> np.ndarray:
+        if (span := earlier.get(stamps[number])) is not None:
+            return old_rows[slice(*span)]
+        return _decoded(listed.pages(number), None if poses is None else poses[number], fitting)
+
+    # Files that failed are tried again, since an extra may have been installed for them.
+    missing = [number for number, stamp in enumerate(stamps) if stamp not in earlier]
+    is_current = path.exists() and not _any_works(rows_of, missing, failures)
+    if not is_current:
+        failures.clear()
+        _write(path, stamps, map_in_order(rows_of, range(len(listed)), on_progress), failures)
+        earlier, old_rows = _read(path, fitting.row)
+    if not len(old_rows):
+        raise InputError(f"none of the {len(listed):,} images could be used; {failures[0]}")
+    counts = [np.ptp(earlier.get(stamp, 0)) for stamp in stamps]
+    return Cached(old_rows, np.arange(len(listed)).repeat(counts), failures)
+
+
+def _any_works(work: Callable[[int], Any], numbers: list[int], failures: list[str]) -> bool:
+    for outcome in map_in_order(work, numbers):
+        if not isinstance(outcome, PtlError):
+            return True
+        failures.append(str(outcome))
+    return False
+
+
+def _decoded(pages: list[Picture], pose: np.ndarray | None, fitting: Fitting) -> np.ndarray:
+    rows = np.zeros(len(pages), fitting.row)
+    for row, page in zip(rows, pages, strict=True):
+        row["image"], row["digest"] = fitting.fit(page), digest(page.pixels)
+        row["sketch"] = sketch(row["image"])
+        if pose is not None:
+            row["image"] = fitting.fit(distort_pages([page], pose, None)[0][0])
+    return rows
+
+
+def _write(path: Path, stamps: list[str], outcomes: Any, failures: list[str]) -> None:
+    """The rows get their name last, so their index is always there."""
+    spans, count = {}, 0
+    with writing_file(path) as aside, aside.open("wb") as file:
+        for outcome, stamp in zip(outcomes, stamps, strict=True):
+            if isinstance(outcome, PtlError):
+                failures.append(str(outcome))
+            else:
+                file.write(outcome.tobytes())
+                spans[stamp], count = (count, count + len(outcome)), count + len(outcome)
+        write_file(path.with_suffix(".json"), json.dumps(spans).encode())
+    for stale in [*path.parent.glob("*.rows"), *path.parent.glob("*.json")]:
+        if stale.stem != path.stem:
+            stale.unlink(missing_ok=True)
+
+
+def _newest(folder: Path, row: np.dtype) -> tuple[dict[str, list[int]], np.ndarray]:
+    paths = sorted(folder.glob("*.rows"), key=lambda path: path.stat().st_mtime_ns)
+    return _read(paths[-1], row) if paths else ({}, np.empty(0, row))
+
+
+def _read(path: Path, row: np.dtype) -> tuple[dict[str, list[int]], np.ndarray]:
+    spans = json.loads(path.with_suffix(".json").read_bytes())
+    return spans, np.memmap(path, row, "r") if spans else np.empty(0, row)
+
+
+def _stamp(listed: Listed, number: int, poses: np.ndarray | None) -> str:
+    """The time of the last change of any kind, which a copy that keeps its date cannot hide."""
+    try:
+        status = listed.file(number).stat()
+        state = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    except OSError:
+        state = []  # reading it will say why
+    return _hash([listed.names[number], state, None if poses is None else poses[number].tolist()])
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha1(json.dumps(value).encode(), usedforsecurity=False).hexdigest()[:20]
+
+
+def _cache_root() -> Path:
+    root = os.environ.get("PTL_CACHE_DIR") or platformdirs.user_cache_dir("ptl")
+    return Path(root).expanduser() / "photos"

@@ -1,0 +1,83 @@
+"""Which images belong together, and so must stay on one side of a split."""
+
+import re
+from collections.abc import Hashable, Iterable, Sequence
+
+import cv2
+import numpy as np
+
+from ptl_cli.batch import slices
+from ptl_cli.errors import InputError
+
+SKETCH_SIDE = 12
+_CORRELATIONS = (0.9, 0.95, 0.98, 0.995)  # between the sketches of near-duplicates, loosest first
+_BLOCK, _REACH = 512, 4096  # images compared at a time, and how far apart in name order
+Links = np.ndarray  # (2, n): pairs of rows
+
+
+def sketch(pixels: np.ndarray) -> np.ndarray:
+    """An (H, W, C) image in a few grey values, too coarse to notice noise or a small move."""
+    small = cv2.resize(pixels, (SKETCH_SIDE, SKETCH_SIDE), interpolation=cv2.INTER_AREA)
+    grey = np.atleast_3d(small).mean(axis=2, dtype=np.float32).ravel()
+    grey -= grey.mean()
+    return (grey / (np.linalg.norm(grey) + 1e-20)).astype(np.float16)
+
+
+def by_pattern(names: Sequence[str], pattern: str) -> list[Hashable]:
+    """What `pattern`, or its first group, matches in each file's name."""
+    matches = [re.search(pattern, name.rpartition("/")[2]) for name in names]
+    if not any(matches):
+        raise InputError(f"--group {pattern} matches no file's name, such as {names[0]}")
+    return [match[min(match.re.groups, 1)] if match else row for row, match in enumerate(matches)]
+
+
+def sharing(keys: Iterable[Hashable]) -> Links:
+    first_seen: dict[Hashable, int] = {}
+    return np.array([(row, first_seen.setdefault(key, row)) for row, key in enumerate(keys)]).T
+
+
+def near_duplicates(sketches: np.ndarray, labels: np.ndarray) -> Links:
+    """Within each class, by the loosest test that does not chain most of it together.
+
+    Digits or signs of one class all look alike, and need a stricter one than photos.
+    """
+    found = []
+    for label in np.unique(labels):
+        rows = np.flatnonzero(labels == label)
+        links, correlations = _most_alike(sketches, rows)
+        for least in _CORRELATIONS:
+            close = links[:, correlations > least]
+            if np.bincount(joined([close], len(rows))).max() <= len(rows) / 2:
+                break
+        found.append(rows[close])
+    return np.hstack(found)
+
+
+def joined(links: Sequence[Links], count: int) -> np.ndarray:
+    """A number for each row, shared by those that links connect."""
+    leaders = list(range(count))
+
+    def leader(row: int) -> int:
+        while leaders[row] != row:
+            leaders[row] = row = leaders[leaders[row]]
+        return row
+
+    for pair in np.hstack(links).T.tolist():
+        first, second = sorted(map(leader, pair))
+        leaders[second] = first
+    return np.array([leader(row) for row in range(count)])
+
+
+def _most_alike(sketches: np.ndarray, rows: np.ndarray) -> tuple[Links, np.ndarray]:
+    """Each one's best match among those before it and among those after, which links a burst."""
+    links, correlations = [], []
+    for block in slices(len(rows), _BLOCK):
+        own = np.arange(block.start, block.stop)
+        others = np.arange(max(block.start - _REACH, 0), min(block.stop + _REACH, len(rows)))
+        first, second = (sketches[rows[some]].astype(np.float32) for some in (own, others))
+        alike = first @ second.T
+        for side in (others < own[:, None], others > own[:, None]):
+            on_side = alike * side
+            links.append([own, others[on_side.argmax(axis=1)]])
+            correlations.append(on_side.max(axis=1))
+    return np.hstack(links), np.concatenate(correlations)

@@ -1,0 +1,109 @@
+"""Any DATA as a list of labelled images, none of them decoded yet."""
+
+import logging
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ptl_cli.datasets.dataset import SPLITS, split_named
+from ptl_cli.datasets.folders import RECORD, note_left_out
+from ptl_cli.datasets.labels import label_names
+from ptl_cli.datasets.named import imagenette_folder
+from ptl_cli.datasets.sources import is_folder, load_dataset
+from ptl_cli.errors import InputError
+from ptl_cli.images.find import find_images
+from ptl_cli.images.picture import Picture
+from ptl_cli.images.read import read_pages
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Listed:
+    """One split: files under `root`, or else the images in `pixels`."""
+
+    names: list[str]  # relative to the root; or like mnist:test:3
+    labels: list[str]
+    root: Path = Path()
+    pixels: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def file(self, number: int) -> Path:
+        return self.root / self.names[number]
+
+    def pages(self, number: int) -> list[Picture]:
+        if self.pixels is None:
+            return read_pages(self.file(number))
+        return [Picture(self.pixels[number])]
+
+
+def list_labelled(source: str) -> dict[str, Listed]:
+    if is_folder(source):
+        return list_class_folders(source)
+    dataset = load_dataset(source)
+    return {
+        name: Listed(
+            [f"{source}:{name}:{number}" for number in range(len(split))],
+            label_names(dataset, name),
+            pixels=split.pixels,
+        )
+        for name, split in dataset.splits.items()
+    }
+
+
+def list_class_folders(source: str) -> dict[str, Listed]:
+    """With or without split folders above the classes."""
+    is_named = not Path(source).exists()
+    root = imagenette_folder() if is_named else Path(source)
+    listing = find_images(
+        root, skips=lambda folder: (folder / RECORD).is_file() and _is_copy(folder)
+    )
+    note_left_out(listing.others)
+    depth = 1 if _has_splits(listing.images) else 0
+    files, unlabelled = defaultdict(list), []
+    for file in listing.images:
+        split = split_named(file.parts[0]) if depth else "train"
+        if split and len(file.parts) > depth + 1:
+            files["test" if is_named and split == "val" else split].append(file)
+        else:
+            unlabelled.append(file)
+    if not files:
+        raise InputError(
+            f"{source} has no class folders; put each class's images in its own folder"
+        )
+    if unlabelled:
+        count, first = len(unlabelled), root / unlabelled[0]
+        _log.info("Leaving out %s images that are in no class folder, such as %s", count, first)
+    return {name: _listed(root, files[name], depth) for name in SPLITS if name in files}
+
+
+def class_numbers(labels: Sequence[str], classes: Sequence[str], where: str) -> np.ndarray:
+    """Classes match by name, so one that is missing shifts nothing."""
+    numbers = {name: number for number, name in enumerate(classes)}
+    if unknown := set(labels) - set(numbers):
+        raise InputError(f"the class {min(unknown)} is in {where}, but not in the training images")
+    return np.array([numbers[label] for label in labels], np.int64)
+
+
+def _listed(root: Path, files: list[Path], depth: int) -> Listed:
+    # macOS and Linux spell accents differently.
+    labels = [unicodedata.normalize("NFC", file.parts[depth]) for file in files]
+    return Listed([file.as_posix() for file in files], labels, root)
+
+
+def _has_splits(files: list[Path]) -> bool:
+    """A `train` beside `bus` and `car` is a class."""
+    tops = {file.parts[0] for file in files if len(file.parts) > 1}
+    nested = {split_named(file.parts[0]) for file in files if len(file.parts) > 2} - {None}
+    return len(nested) > 1 or (bool(nested) and all(map(split_named, tops)))
+
+
+def _is_copy(folder: Path) -> bool:
+    """Whether a folder that `ptl distort` wrote is a stray, and not itself a split or a class."""
+    return not split_named(folder.name) and any(inner.is_dir() for inner in folder.iterdir())

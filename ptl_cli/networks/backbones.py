@@ -1,0 +1,109 @@
+"""timm's models, taking grey or colour images with white at 1."""
+
+import difflib
+from pathlib import Path
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from ptl_cli.errors import InputError, PtlError
+from ptl_cli.layers.insertion import INPUT, attach
+from ptl_cli.networks.specs import OWN_MODELS, ModelSpec, Sides
+
+_SMALLEST = 32  # most halve their input five times
+_SMALLEST_PRETRAINED = 64  # their filters learned on larger things
+
+
+class Normalise(nn.Module):
+    """Grey becomes RGB by broadcasting, which is what pretrained filters expect of it."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, model: ModelSpec) -> None:
+        super().__init__()
+        for name, values in (("mean", model.mean), ("std", model.std)):
+            self.register_buffer(name, torch.tensor(values)[:, None, None], persistent=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+
+
+def describe_backbone(name: str, pretrained: bool, file: Path | None) -> tuple[ModelSpec, Sides]:
+    config = _config(name)
+    weights = str(file.resolve()) if file else None
+    if pretrained and not file:
+        if not config.has_weights:
+            raise InputError(f"timm has no pretrained weights for {name}; give --weights FILE")
+        weights = f"timm:{config.architecture}.{config.tag}"
+    own = config.input_size[-1]
+    smallest = (config.min_input_size or (0, 0, _SMALLEST))[-1]
+    if config.fixed_input_size:
+        sides = Sides(own, own, is_square=True)
+    else:
+        sides = Sides(max(smallest, _SMALLEST_PRETRAINED if weights else 0), own)
+    return ModelSpec(name, mean=config.mean, std=config.std, weights=weights), sides
+
+
+def build_backbone(model: ModelSpec, classes: int) -> nn.Module:
+    _config(model.name)  # timm would take other names for places to fetch from
+    backbone = timm.create_model(model.name, num_classes=classes)
+    attach(backbone, INPUT, Normalise(model), "normalise")
+    return backbone
+
+
+def load_pretrained(backbone: nn.Module, model: ModelSpec) -> None:
+    """All but the classifier, which stays new."""
+    assert model.weights
+    is_hub = model.weights.startswith("timm:")
+    state = _from_hub(model) if is_hub else _from_file(model.weights)
+    fresh = {id(tensor) for tensor in classifier_parameters(backbone)}
+    own = backbone.state_dict(keep_vars=True)
+    old = {
+        key for key, tensor in own.items() if id(tensor) not in fresh and not key.startswith("pt_")
+    }
+    needed = sorted(key for key in old if own[key].dim())  # older files lack batch norm's counters
+    if wrong := [key for key in needed if key not in state or state[key].shape != own[key].shape]:
+        raise InputError(f"{model.weights} is not for {model.name}: it lacks a fitting {wrong[0]}")
+    backbone.load_state_dict({key: state[key] for key in old & state.keys()}, strict=False)
+
+
+def classifier_parameters(backbone: nn.Module) -> list[nn.Parameter]:
+    names = backbone.pretrained_cfg["classifier"]  # type: ignore[index]
+    heads = [names] if isinstance(names, str) else names
+    return [one for name in heads for one in backbone.get_submodule(name).parameters()]
+
+
+def _config(name: str) -> timm.models.PretrainedCfg:
+    if ":" not in name and timm.is_model(name):
+        try:
+            return timm.models.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
+        except RuntimeError:  # an unknown tag
+            pass
+    close = difflib.get_close_matches(name, [*OWN_MODELS, *timm.list_models()], 3, 0.5)
+    hint = (
+        f"did you mean {' or '.join(close)}?"
+        if close
+        else f"use {', '.join(OWN_MODELS)} or a timm name"
+    )
+    raise InputError(f"--model {name} is unknown; {hint}")
+
+
+def _from_hub(model: ModelSpec) -> dict[str, Tensor]:
+    assert model.weights
+    try:
+        return timm.create_model(model.weights.removeprefix("timm:"), pretrained=True).state_dict()
+    except Exception as error:  # the hub's client has many of its own
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0][:120]
+        raise PtlError(
+            f"cannot fetch the weights of {model.name} ({cause}); "
+            "check the network, give --weights FILE, or use --model cnn"
+        ) from error
+
+
+def _from_file(path: str) -> dict[str, Tensor]:
+    try:
+        return dict(timm.models.load_state_dict(path, weights_only=True))
+    except Exception as error:  # as do the readers of damaged files
+        raise InputError(f"{path} is not a state_dict in .safetensors or torch's format") from error

@@ -1,0 +1,66 @@
+"""An epoch's batches. They depend on the seed and the epoch alone, so any step can be resumed."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ptl_cli.datasets.dataset import Subset
+from ptl_cli.errors import InputError
+from ptl_cli.geometry.poses import draw_poses, pose_matrices
+from ptl_cli.geometry.theta import theta_from_matrix
+from ptl_cli.layers.sampler import sample
+from ptl_cli.layers.sampling import Sampling
+from ptl_cli.networks.network import Network
+from ptl_cli.networks.recipes import Training
+from ptl_cli.networks.team import Team
+
+
+@dataclass(frozen=True)
+class Batches:
+    network: Network
+    subset: Subset
+    training: Training
+    seed: int
+    team: Team
+
+    def __post_init__(self) -> None:
+        fewest = self.team.size * (1 if self.network.model.name == "cnn" else 2)
+        if min(self.training.batch_size, len(self.subset)) < fewest:
+            raise InputError(f"this needs a --batch-size and training images of at least {fewest}")
+
+    @property
+    def per_epoch(self) -> int:
+        """They are about equal in size, since batch norm can do nothing with a last one of one."""
+        count, size = len(self.subset), self.training.batch_size
+        return max(min(math.ceil(count / size), count // min(2 * self.team.size, size)), 1)
+
+    @property
+    def total(self) -> int:
+        return self.per_epoch * self.training.epochs
+
+    def rest_of_epoch(self, step: int) -> Iterator[tuple[Tensor, Tensor, float]]:
+        """This process's images and labels, and their weight: 1 if all have equally many."""
+        epoch, done = divmod(step, self.per_epoch)
+        rng, size = np.random.default_rng([self.seed, epoch]), self.network.preprocessing.size
+        order = rng.permutation(len(self.subset))
+        matrices = pose_matrices(draw_poses(rng, len(order), self.training.augment), size)
+        theta = torch.from_numpy(theta_from_matrix(matrices, size, size)).float()[:, None, None]
+        is_mirrored = torch.from_numpy(rng.random(len(order)) < 0.5)
+        augmented_steps = self.total * (1 - self.training.unaugmented_share)
+        for number, whole in enumerate(np.array_split(order, self.per_epoch)[done:], step):
+            own, device = whole[self.team.share], self.network.device
+            pixels, labels = self.subset.read(own)
+            images = self.network.as_batch(pixels)
+            if self.training.mirror:
+                images[is_mirrored[own]] = images[is_mirrored[own]].flip(3)
+            if self.training.augment and number < augmented_steps:
+                images = sample(images, theta[own].to(device), Sampling((size.height, size.width)))
+            yield (
+                images,
+                torch.from_numpy(labels).to(device),
+                len(own) * self.team.size / len(whole),
+            )

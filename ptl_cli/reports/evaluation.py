@@ -1,0 +1,63 @@
+"""An evaluation's pictures: the confusion matrix and the worst mistakes."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ptl_cli.images.picture import Picture
+from ptl_cli.reports.curves import rendered
+from ptl_cli.reports.grid import Cell, Panel, draw_grid, shortened
+
+_MOST_CLASSES = 80  # beyond it, only those that are confused most
+_MOST_NUMBERED = 30
+
+
+class Mistake(NamedTuple):
+    name: str
+    truth: str
+    said: str
+    score: float
+    pixels: np.ndarray  # as the model saw it
+
+
+def draw_confusion(counts: np.ndarray, classes: Sequence[str], title: str) -> Picture:
+    """Rows are the true classes, each shaded by its own shares."""
+    from matplotlib.figure import Figure
+
+    errors = counts.sum(axis=0) + counts.sum(axis=1) - 2 * counts.diagonal()
+    shown = np.sort(np.argsort(-errors, kind="stable")[:_MOST_CLASSES])
+    shares = (counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))[np.ix_(shown, shown)]
+    names, is_numbered = (
+        [shortened(classes[number]) for number in shown],
+        len(shown) <= _MOST_NUMBERED,
+    )
+    side = 2 + max(map(len, names)) / 12 + len(shown) * (0.42 if is_numbered else 0.15)
+    figure = Figure(figsize=(side + 0.5, side), dpi=100, layout="constrained")
+    part = f", its {len(shown)} most confused classes" if len(shown) < len(classes) else ""
+    figure.suptitle(title + part, parse_math=False, wrap=True)
+    axes = figure.subplots()
+    axes.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1)  # so that a few errors show
+    text: dict[str, Any] = {"parse_math": False, "fontsize": 9 if is_numbered else 7}
+    axes.set_xticks(range(len(shown)), names, rotation=90 * (max(map(len, names)) > 3), **text)
+    axes.set_yticks(range(len(shown)), names, **text)
+    axes.set(xlabel="predicted", ylabel="true")
+    for row, column in np.argwhere(shares * is_numbered):
+        colour = "white" if shares[row, column] > 0.4 else "black"
+        count = counts[shown[row], shown[column]]
+        axes.text(column, row, count, color=colour, ha="center", va="center", fontsize=8)
+    return rendered(figure)
+
+
+def draw_mistakes(mistakes: Sequence[Mistake], columns: int = 6) -> Picture:
+    cells = [
+        Cell(
+            one.pixels.clip(0, 1),
+            caption=f"{one.name}\nis {one.truth}\nnot {one.said} ({one.score:.0%})",
+        )
+        for one in mistakes
+    ]
+    blank = Cell(np.ones((1, 1, 1), np.float32))
+    cells += [blank] * (-len(cells) % columns * (len(cells) > columns))
+    rows = [("", cells[first : first + columns]) for first in range(0, len(cells), columns)]
+    return draw_grid([Panel("The most confident mistakes", [], rows, side=170)])

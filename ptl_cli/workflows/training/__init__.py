@@ -1,0 +1,1 @@
+"""`ptl train`: from DATA to a run folder, for any kind of model."""

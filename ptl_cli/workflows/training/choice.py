@@ -1,0 +1,48 @@
+"""Which model to train, and on images of what size."""
+
+import logging
+
+from ptl_cli.errors import InputError
+from ptl_cli.networks.preprocessing import Preprocessing, Sample
+from ptl_cli.networks.specs import CNN_SIDES, ModelSpec, Sides
+from ptl_cli.tangent.options import DEFAULT_SIZE
+from ptl_cli.workflows.training.options import TrainOptions
+from ptl_cli.workflows.training.sources import FolderSource, Source
+
+_PHOTO_SIDE = 128  # larger images would lose too much at the cnn's size
+_USUAL_BACKBONE = "resnet18"
+_log = logging.getLogger(__name__)
+
+
+def choose_model(options: TrainOptions, source: Source) -> tuple[ModelSpec | None, Preprocessing]:
+    """The backbone, if it is one, and what it takes."""
+    sample, name, pretrained = source.sample(), options.model, bool(options.pretrained)
+    if name is None:
+        name, pretrained = _by_data(options, source, sample)
+    backbone = None
+    if name == "cnn":
+        sides = CNN_SIDES
+    elif not options.is_network:
+        sides = Sides(1, DEFAULT_SIZE)
+    else:
+        from ptl_cli.networks.backbones import describe_backbone
+
+        backbone, sides = describe_backbone(name, pretrained, options.weights)
+    if not backbone and options.size is not None and options.size < sides.smallest:
+        raise InputError(f"--size must be at least {sides.smallest} for {name}")
+    return backbone, Preprocessing.chosen(sample, options.size, sides, options.resize)
+
+
+def _by_data(options: TrainOptions, source: Source, sample: Sample) -> tuple[str, bool]:
+    if options.pretrained or options.weights:
+        return _USUAL_BACKBONE, True
+    if not isinstance(source, FolderSource):
+        return "cnn", False
+    side = min(max(sample.size), options.size or max(sample.size))
+    if side <= _PHOTO_SIDE:
+        _log.info("Chose --model cnn, since the images are small: about %s px", side)
+        return "cnn", False
+    pretrained = options.pretrained is None
+    chosen = _USUAL_BACKBONE + " --pretrained" * pretrained
+    _log.info("Chose --model %s, since the images are large: about %s px", chosen, side)
+    return _USUAL_BACKBONE, pretrained

@@ -1,0 +1,146 @@
+"""The whole job: a new run, or one that goes on."""
+
+import logging
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from ptl_cli.batch import OnProgress, ignore_progress
+from ptl_cli.datasets.distortion import parse_distortion, stored_distortion
+from ptl_cli.errors import InputError
+from ptl_cli.geometry.poses import check_strength
+from ptl_cli.networks.preprocessing import Preprocessing
+from ptl_cli.networks.team import Team, connected, current_team
+from ptl_cli.runs import folder
+from ptl_cli.runs.folder import Run
+from ptl_cli.workflows.training.choice import choose_model
+from ptl_cli.workflows.training.data import TrainingData, choose_held_out
+from ptl_cli.workflows.training.options import TrainOptions, flag
+from ptl_cli.workflows.training.record import Destination, Results, given_as_json, shared_settings
+from ptl_cli.workflows.training.sources import Source, open_source
+from ptl_cli.workflows.training.tangent import train_tangent
+
+_MAY_CHANGE = ("data", "device", "epochs", "lr")  # when resuming
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    run: Run | None  # for the leader of a team
+    results: Results
+    failures: list[str]  # files that were left out
+
+
+def train(
+    options: TrainOptions,
+    output: Path | None = None,
+    overwrite: bool = False,
+    on_progress: OnProgress = ignore_progress,
+) -> Outcome:
+    started, team = time.perf_counter(), current_team()
+    destination = Destination(output, overwrite, options.source, started)
+    if team.leads:
+        destination.check()
+    if team.size > 1 and not options.is_network:
+        raise InputError(f"{options.model} trains in one process; run it without torchrun")
+    check_strength(options.augment or 0)
+    parse_distortion(options.distortion, options.distort_seed)
+    with connected(team, options.device):
+        if options.is_network:
+            return _train_network(options, destination, team, on_progress)
+        source = _checked_source(options)
+        data = _divided(source, choose_model(options, source)[1], options, on_progress)
+        return Outcome(*train_tangent(options, data, destination, on_progress), data.failures)
+
+
+def _train_network(
+    options: TrainOptions, destination: Destination, team: Team, on_progress: OnProgress
+) -> Outcome:
+    with team.leader_first():
+        source = _checked_source(options)
+        backbone, preprocessing = choose_model(options, source)
+        # Only now, so that a mistake in the command is reported without waiting for torch.
+        from ptl_cli.workflows.training import network, session
+
+        model = network.new_network(options, backbone, source.classes, preprocessing)
+        data = _divided(source, preprocessing, options, on_progress)
+    trainer, run = network.new_trainer(model, options, data, team), None
+    _log.info("%s", network.plan_of(trainer, data.summary(options)))
+    if team.leads:
+        path = destination.claim(backbone.name if backbone else options.layer)
+        settings = network.settings_of(trainer) | shared_settings(options, data)
+        with folder.writing_run(path, settings) as new:
+            data.write(new, data.splits["train"])
+        run = folder.open_run(path)
+    session.train_to_end(trainer, run, on_progress)
+    return Outcome(run, session.finish(trainer, run, data, destination.started), data.failures)
+
+
+def _checked_source(options: TrainOptions) -> Source:
+    source = open_source(options.source)
+    if options.test_share and "test" in source.splits:
+        raise InputError(f"{options.source} has a test split; leave --test-share out")
+    if options.group is not None:
+        source.check_group(options.group)
+    return source
+
+
+def _divided(
+    source: Source, preprocessing: Preprocessing, options: TrainOptions, on_progress: OnProgress
+) -> TrainingData:
+    distortion = parse_distortion(options.distortion, options.distort_seed)
+    loaded = source.load(preprocessing, distortion, on_progress)
+    return TrainingData(
+        source.classes, preprocessing, distortion, loaded, choose_held_out(loaded, options)
+    )
+
+
+def resume(path: Path, options: TrainOptions, on_progress: OnProgress = ignore_progress) -> Outcome:
+    started, team, run = time.perf_counter(), current_team(), folder.open_run(path)
+    _check_same_options(run, options)
+    epochs = run.settings.get("training", {}).get("epochs")
+    if run.is_finished and options.epochs in (None, epochs):
+        _log.info("%s has already finished", path)
+        return Outcome(run if team.leads else None, Results(**run.settings["results"]), [])
+    if run.is_finished and not (path / folder.CHECKPOINT).exists():
+        raise InputError(f"{path} has no {folder.CHECKPOINT} to go on from")
+
+    from ptl_cli.workflows.training import network, session
+
+    with connected(team, options.device):
+        with team.leader_first():
+            data = _same_data(run, options, on_progress)
+        trainer = network.resumed_trainer(run, options, data, team)
+        own = _reopened(run, team, training=network.settings_of(trainer)["training"])
+        session.train_to_end(trainer, own, on_progress)
+        return Outcome(own, session.finish(trainer, own, data, started), data.failures)
+
+
+def _reopened(run: Run, team: Team, **settings: object) -> Run | None:
+    team.wait()  # until all have read it
+    if not team.leads:
+        return None
+    run.update(results=None, **settings)
+    return run
+
+
+def _check_same_options(run: Run, options: TrainOptions) -> None:
+    """The first command may be repeated with --resume added."""
+    first = run.settings.get("options", {})
+    for name, value in given_as_json(options).items():
+        if name not in _MAY_CHANGE and first.get(name) != value:
+            raise InputError(f"{run.path} was started without this {flag(name)}; leave it out")
+
+
+def _same_data(run: Run, options: TrainOptions, on_progress: OnProgress) -> TrainingData:
+    arrays = run.arrays(folder.DATA)
+    with run.rebuilding():
+        stored, preprocessing = run.settings["data"], Preprocessing(**run.settings["preprocessing"])
+        distortion = stored_distortion(run.settings["distortion"])
+        held = {name: arrays[f"{name}_indices"] for name in ("test", "val")}
+    source = open_source(options.data or stored["source"])
+    loaded = source.load(preprocessing, distortion, on_progress)
+    data = TrainingData(source.classes, preprocessing, distortion, loaded, held)
+    if data.fingerprint != stored["sha256"]:
+        raise InputError(f"{source.name} has changed since {run.path} began, so it cannot resume")
+    return data

@@ -1,0 +1,112 @@
+"""Starting a network's run, or picking one up again."""
+
+import logging
+import math
+from dataclasses import asdict, replace
+from typing import Any
+
+import torch
+
+from ptl_cli.errors import InputError
+from ptl_cli.networks.batches import Batches
+from ptl_cli.networks.hardware import choose_device, fastest_dtype
+from ptl_cli.networks.network import Network
+from ptl_cli.networks.preprocessing import Preprocessing
+from ptl_cli.networks.recipes import OFFSET_SCALES, Training, cnn_of, training_of
+from ptl_cli.networks.specs import PAPER_PLACES, LayerSpec, ModelSpec
+from ptl_cli.networks.team import Team
+from ptl_cli.networks.training import Trainer, seeded
+from ptl_cli.runs.folder import CHECKPOINT, Run
+from ptl_cli.workflows.training.data import TrainingData
+from ptl_cli.workflows.training.options import TrainOptions
+
+_MOST_BATCH_PIXELS = 2**24  # in one process: about 16 GB of feature maps and their gradients
+_OVERRIDES = ("augment", "mirror", "epochs", "batch_size", "lr")
+_log = logging.getLogger(__name__)
+
+
+def new_network(
+    options: TrainOptions,
+    backbone: ModelSpec | None,
+    classes: tuple[str, ...],
+    preprocessing: Preprocessing,
+) -> Network:
+    device, model = choose_device(options.device), backbone or cnn_of(options.recipe)
+    with seeded(options.seed):
+        network = Network(classes, preprocessing, model, _layers(options, model))
+        network.load_pretrained()
+    return network.to(device)
+
+
+def new_trainer(network: Network, options: TrainOptions, data: TrainingData, team: Team) -> Trainer:
+    pixels = math.prod(data.preprocessing.size)
+    training = training_of(options.recipe, network.model, len(data.splits["train"]), pixels)
+    return _trainer(network, _overridden(training, options), data, options.seed, team)
+
+
+def _overridden(training: Training, options: TrainOptions) -> Training:
+    return replace(
+        training, **{name: one for name, one in options.given.items() if name in _OVERRIDES}
+    )
+
+
+def _trainer(
+    network: Network, training: Training, data: TrainingData, seed: int, team: Team
+) -> Trainer:
+    train, (width, height) = data.splits["train"], data.preprocessing.size
+    if min(training.batch_size, len(train)) * width * height > _MOST_BATCH_PIXELS * team.size:
+        limit = f"the limit of {_MOST_BATCH_PIXELS:,} pixels"
+        raise InputError(f"a batch is over {limit}; use a smaller --batch-size or --size")
+    batches = Batches(network, train, training, seed, team)
+    return Trainer(batches, data.splits.get("val"))
+
+
+def resumed_trainer(run: Run, options: TrainOptions, data: TrainingData, team: Team) -> Trainer:
+    has_state = (run.path / CHECKPOINT).exists()
+    with run.rebuilding(), seeded(seed := run.settings["seed"]):
+        network = Network.from_settings(run.settings)
+        stored = {
+            key: value for key, value in run.settings["training"].items() if key != "precision"
+        }
+        training = _overridden(Training(**stored), options)
+    if not has_state:
+        network.load_pretrained()
+    trainer = _trainer(network.to(choose_device(options.device)), training, data, seed, team)
+    if has_state:
+        try:
+            trainer.restore(torch.load(run.path / CHECKPOINT, "cpu", weights_only=True))
+        except Exception as error:  # torch raises nearly anything on a damaged file
+            raise InputError(
+                f"{run.path / CHECKPOINT} is damaged; delete it to start over"
+            ) from error
+    if trainer.step > trainer.batches.total:
+        raise InputError(f"{run.path} is already past epoch {training.epochs}")
+    _log.info("Resuming %s at step %s of %s", run.path, trainer.step, trainer.batches.total)
+    return trainer
+
+
+def settings_of(trainer: Trainer) -> dict[str, Any]:
+    precision = str(fastest_dtype(trainer.network.device)).removeprefix("torch.")
+    training = {**asdict(trainer.training), "precision": precision}
+    return {**trainer.network.settings(), "training": training}
+
+
+def plan_of(trainer: Trainer, data: str) -> str:
+    network, team = trainer.network, trainer.team
+    places = ", ".join(layer.at for layer in network.layers)
+    layers = f"a {network.layers[0].views}-view PT layer at {places}" if places else "no PT layer"
+    model = (
+        f"a pretrained {network.model.name}"
+        if network.model.weights
+        else f"the {network.model.name}"
+    )
+    where = f"{network.device}" + f", in {team.size} processes" * (team.size > 1)
+    return f"Training {model} with {layers} on {data}, on the {where}"
+
+
+def _layers(options: TrainOptions, model: ModelSpec) -> tuple[LayerSpec, ...]:
+    every = PAPER_PLACES if model.name == "cnn" else ("all",)
+    places = [one for place in options.at for one in (every if place == "all" else [place])]
+    shape = options.views, options.per_channel, options.interpolation, OFFSET_SCALES[options.recipe]
+    chosen = () if options.layer == "none" else dict.fromkeys(places)
+    return tuple(LayerSpec(options.layer, place, *shape) for place in chosen)

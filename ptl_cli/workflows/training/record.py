@@ -1,0 +1,63 @@
+"""What every kind of run records of its start and its end."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from ptl_cli.datasets.sources import stem_of
+from ptl_cli.errors import InputError
+from ptl_cli.outputs import free_name
+from ptl_cli.runs import folder
+from ptl_cli.workflows.training.data import TrainingData
+from ptl_cli.workflows.training.options import TrainOptions
+
+
+@dataclass(frozen=True)
+class Results:
+    val_accuracy: float | None
+    test_accuracy: float | None
+    seconds: float
+    images_per_second: float
+
+
+@dataclass(frozen=True)
+class Destination:
+    output: Path | None
+    overwrite: bool
+    source: str
+    started: float  # by `time.perf_counter`
+
+    def check(self) -> None:
+        folder.check_destination(self.output or self._free("run"), self.overwrite)
+
+    def claim(self, kind: str) -> Path:
+        """Another process may have taken the name since the check, and neither may lose its run."""
+        if self.output is None:
+            return self._free(kind)
+        try:
+            self.check()
+        except InputError:
+            return free_name(self.output)
+        return self.output
+
+    def _free(self, kind: str) -> Path:
+        return free_name(folder.HOME / f"{stem_of(self.source)}-{kind}")
+
+
+def shared_settings(options: TrainOptions, data: TrainingData) -> dict[str, Any]:
+    counts = {name: len(split) for name, split in data.splits.items()}
+    source = (
+        str(Path(options.source).resolve()) if Path(options.source).exists() else options.source
+    )
+    return {
+        "data": {"source": source, "counts": counts, "sha256": data.fingerprint},
+        "distortion": data.distortion and asdict(data.distortion),
+        "seed": options.seed,
+        "options": given_as_json(options),
+        "results": None,
+    }
+
+
+def given_as_json(options: TrainOptions) -> dict[str, Any]:
+    return json.loads(json.dumps(options.given, default=str))

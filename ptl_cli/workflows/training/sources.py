@@ -1,0 +1,134 @@
+"""The two kinds of DATA, arrays and class folders, as images at a model's size."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from ptl_cli.batch import OnProgress, labelled, map_in_order
+from ptl_cli.datasets import groups
+from ptl_cli.datasets.cache import Fitting, cached_photos
+from ptl_cli.datasets.dataset import Examples
+from ptl_cli.datasets.distortion import MOST_BYTES, Distortion, distort_dataset
+from ptl_cli.datasets.folders import recorded_originals
+from ptl_cli.datasets.labelled import class_numbers, list_class_folders
+from ptl_cli.datasets.labels import number_labels
+from ptl_cli.datasets.sources import is_folder, load_dataset
+from ptl_cli.datasets.splits import digest, find_sources
+from ptl_cli.errors import InputError, PtlError
+from ptl_cli.images.picture import white_level
+from ptl_cli.networks.preprocessing import Preprocessing, Sample
+
+_SAMPLED_FILES = 48
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """One split."""
+
+    examples: Examples
+    digests: np.ndarray  # of each image as it came
+    origins: list[object]  # equal for pages of one file, and for copies of one original
+    sketches: np.ndarray | None = None  # where near-duplicates are possible
+    names: list[str] = field(default_factory=list)  # for files, within their folder
+    failures: list[str] = field(default_factory=list)
+
+
+class ArraySource:
+    def __init__(self, name: str) -> None:
+        self.name, self._dataset = name, load_dataset(name)
+        self.classes, self._labels = number_labels(self._dataset)
+        self.splits, train = list(self._dataset.splits), self._dataset.splits["train"].pixels
+        for split, other in self._dataset.splits.items():
+            which = f"{name}: the {split} and train images"
+            if (other.pixels.shape[3], other.pixels.dtype) != (train.shape[3], train.dtype):
+                raise InputError(f"{which} differ in their channels or their type")
+            if not 1 / 16 < white_level(other.pixels) / white_level(train) < 16:
+                raise InputError(f"{which} are on different scales")
+
+    def check_group(self, _: str) -> None:
+        raise InputError("--group matches the names of files, so it needs a folder")
+
+    def sample(self) -> Sample:
+        return Sample.of_array(self._dataset.splits["train"].pixels)
+
+    def load(
+        self, preprocessing: Preprocessing, distortion: Distortion | None, _: OnProgress
+    ) -> dict[str, Loaded]:
+        count = sum(map(len, self._dataset.splits.values()))
+        if (
+            count * np.prod(preprocessing.shape) * np.dtype(preprocessing.dtype).itemsize
+            > MOST_BYTES
+        ):
+            limit = f"the limit of {MOST_BYTES >> 30} GiB"
+            raise InputError(f"{self.name} would pass {limit}; use a smaller --size")
+        dataset = distort_dataset(self._dataset, distortion) if distortion else self._dataset
+        loaded = {}
+        for name, split in dataset.splits.items():
+            images = preprocessing.resized(split.pixels)
+            digests = np.array(list(map(digest, self._dataset.splits[name].pixels)))
+            is_curated = name != "train" or not Path(self.name).exists()
+            sketches = None if is_curated else np.array(list(map(groups.sketch, images)))
+            examples = Examples(images, self._labels[name])
+            loaded[name] = Loaded(examples, digests, find_sources(split).tolist(), sketches)
+        return loaded
+
+
+class FolderSource:
+    def __init__(self, name: str) -> None:
+        self.name, self._listed = name, list_class_folders(name)
+        self.splits = list(self._listed)
+        if "train" not in self._listed:
+            raise InputError(f"{name} has no training images, only {' and '.join(self.splits)}")
+        self.classes = tuple(sorted(set(self._listed["train"].labels)))
+        if len(self.classes) < 2:
+            only = f"{name} has only the class {self.classes[0]}"
+            raise InputError(f"{only}; a classifier needs two or more")
+        self._labels = {
+            split: class_numbers(listed.labels, self.classes, f"the {split} split of {name}")
+            for split, listed in self._listed.items()
+        }
+
+    def check_group(self, pattern: str) -> None:
+        groups.by_pattern(self._listed["train"].names, pattern)
+
+    def sample(self) -> Sample:
+        train = self._listed["train"]
+        spread = np.unique(np.linspace(0, len(train) - 1, _SAMPLED_FILES).astype(int)).tolist()
+        outcomes = list(map_in_order(lambda n: Sample.of_picture(train.pages(n)[0]), spread))
+        if not (samples := [one for one in outcomes if not isinstance(one, PtlError)]):
+            raise InputError(f"the images in {self.name} cannot be used; {outcomes[0]}")
+        return Sample.common(samples)
+
+    def load(
+        self, preprocessing: Preprocessing, distortion: Distortion | None, on_progress: OnProgress
+    ) -> dict[str, Loaded]:
+        loaded = {}
+        for name, listed in self._listed.items():
+            key = name, preprocessing, distortion
+            fitting = Fitting(preprocessing.fitted, preprocessing.shape, preprocessing.dtype, key)
+            poses = distortion.poses(len(listed), name)[:, 0] if distortion else None
+            cached = cached_photos(listed, poses, fitting, labelled(on_progress, f"reading {name}"))
+            names = [listed.names[number] for number in cached.files]
+            examples = Examples(cached.rows["image"], self._labels[name][cached.files])
+            digests, origins = np.array(cached.rows["digest"]), _origins(listed.root, names)
+            loaded[name] = Loaded(
+                examples, digests, origins, cached.rows["sketch"], names, cached.failures
+            )
+        return loaded
+
+
+Source = ArraySource | FolderSource
+
+
+def open_source(name: str) -> Source:
+    return FolderSource(name) if is_folder(name) else ArraySource(name)
+
+
+def _origins(root: Path, names: list[str]) -> list[object]:
+    """`ptl distort` may have written the whole folder, or one of its splits or classes."""
+    originals = {}
+    for folder in {parent for name in names for parent in Path(name).parents[-3:]}:
+        for output, file in recorded_originals(root / folder).items():
+            originals[(folder / output).as_posix()] = (folder / file).as_posix()
+    return [originals.get(name, name) for name in names]

@@ -1,0 +1,160 @@
+"""`ptl eval`: how well a run does on labelled images."""
+
+import heapq
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ptl_cli.batch import OnProgress, ignore_progress, labelled
+from ptl_cli.datasets.distortion import Distortion, parse_distortion, stored_distortion
+from ptl_cli.datasets.labelled import class_numbers
+from ptl_cli.datasets.sources import stem_of
+from ptl_cli.errors import InputError, PtlError
+from ptl_cli.images.write import write_pages
+from ptl_cli.outputs import check_folder, check_replaceable, free_name, writing_folder
+from ptl_cli.reports.curves import draw_sweep
+from ptl_cli.reports.evaluation import Mistake, draw_confusion, draw_mistakes
+from ptl_cli.runs.folder import DATA, Run
+from ptl_cli.workflows.using.held_out import Trial, given_images, own_images
+from ptl_cli.workflows.using.models import Model, load_model
+from ptl_cli.workflows.using.scoring import Failed, score_all
+
+VERSION = 1
+STRENGTHS = (0.0, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4)
+_RECORD, _CONFUSION, _MISTAKES, _SWEEP = _FILES = list(
+    map(Path, ("eval.json", "confusion.png", "mistakes.png", "sweep.png"))
+)
+_MOST_MISTAKES = 24
+
+
+@dataclass(frozen=True)
+class EvalOptions:
+    data: str | None = None
+    split: str | None = None
+    distort: str | None = None
+    distort_seed: int | None = None
+    sweeps: bool = False
+    device: str = "auto"
+
+
+@dataclass
+class Marks:
+    confusion: np.ndarray  # true class by predicted class
+    digests: list[int] = field(default_factory=list)
+    mistakes: list[Mistake] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+
+    @property
+    def accuracy(self) -> float:
+        return float(self.confusion.trace() / self.confusion.sum())
+
+
+def evaluate(
+    run: Run,
+    options: EvalOptions,
+    output: Path | None = None,
+    overwrite: bool = False,
+    on_progress: OnProgress = ignore_progress,
+) -> dict[str, Any]:
+    """Writes the pictures, and returns the figures."""
+    output = output or free_name(f"{stem_of(str(run.path))}-eval")
+    check_folder(output, overwrite, [Path(options.data)] if options.data else [])
+    check_replaceable(output, _FILES, _FILES if (output / _RECORD).is_file() else [])
+    distortion, seed = _distortion(run, options)
+    trial = (
+        given_images(options.data, options.split)
+        if options.data
+        else own_images(run, options.split)
+    )
+    model = load_model(run.path, options.device)
+    marks = _marked(model, trial, distortion, on_progress)
+    figures = {"run": str(run.path), "data": trial.description, "output": str(output)}
+    record = figures | _figures(marks, model.names) | {"trained_on": _trained_on(run, marks)}
+    with writing_folder(output, _FILES) as aside:
+        title = f"{run.path.name}: {marks.accuracy:.2%}"
+        write_pages(aside / _CONFUSION, [draw_confusion(marks.confusion, model.names, title)])
+        if marks.mistakes:
+            write_pages(aside / _MISTAKES, [draw_mistakes(marks.mistakes)])
+        if options.sweeps:
+            accuracies = [_at_strength(model, trial, one, seed, on_progress) for one in STRENGTHS]
+            record["sweep"] = [
+                {"strength": s, "accuracy": a} for s, a in zip(STRENGTHS, accuracies, strict=True)
+            ]
+            write_pages(aside / _SWEEP, [draw_sweep(STRENGTHS, accuracies, run.path.name)])
+        (aside / _RECORD).write_text(json.dumps({"version": VERSION, **record}))
+    return record
+
+
+def _distortion(run: Run, options: EvalOptions) -> tuple[Distortion | None, int]:
+    """The run's own goes with its own images."""
+    own = stored_distortion(run.settings.get("distortion"))
+    seed = (own.seed if own else 0) if options.distort_seed is None else options.distort_seed
+    if options.distort or options.data or own is None:
+        return parse_distortion(options.distort or "none", seed), seed
+    return replace(own, seed=seed), seed
+
+
+def _at_strength(
+    model: Model, trial: Trial, strength: float, seed: int, on_progress: OnProgress
+) -> float:
+    progress = labelled(on_progress, f"strength {strength}")
+    return _marked(model, trial, Distortion(strength, seed=seed), progress).accuracy
+
+
+def _marked(
+    model: Model, trial: Trial, distortion: Distortion | None, on_progress: OnProgress
+) -> Marks:
+    if not trial.numbers:
+        raise InputError(f"{trial.description}: no images are left; give DATA to evaluate on")
+    names = [trial.listed.labels[number] for number in trial.numbers]
+    truths = class_numbers(names, model.names, trial.description)
+    marks = Marks(np.zeros((len(model.names),) * 2, int))
+    read = partial(trial.read, trial.poses(distortion))
+    for one in score_all(model, trial.numbers, read, on_progress):
+        if isinstance(one, Failed):
+            marks.failures.append(one.reason)
+            continue
+        truth, said = truths[one.item], one.shares.argmax()
+        marks.confusion[truth, said] += 1
+        marks.digests.append(one.digest)
+        if said != truth:
+            name = Path(trial.listed.names[trial.numbers[one.item]]).name
+            mistake = Mistake(
+                name, model.names[truth], model.names[said], one.shares[said], one.pixels
+            )
+            marks.mistakes = heapq.nlargest(
+                _MOST_MISTAKES, [*marks.mistakes, mistake], lambda one: one.score
+            )
+    if not marks.digests:
+        raise PtlError(f"none of the images could be used; {marks.failures[0]}")
+    return marks
+
+
+def _figures(marks: Marks, classes: Sequence[str]) -> dict[str, Any]:
+    """A class with no images has no accuracy, and no part in the balanced one."""
+    counts, rights = marks.confusion.sum(axis=1).tolist(), marks.confusion.diagonal().tolist()
+    per_class = {
+        name: {"accuracy": right / count, "count": count}
+        for name, right, count in zip(classes, rights, counts, strict=True)
+        if count
+    }
+    return {
+        "accuracy": marks.accuracy,
+        "balanced_accuracy": float(np.mean([one["accuracy"] for one in per_class.values()])),
+        "count": sum(counts),
+        "per_class": per_class,
+        "classes": classes,
+        "confusion": marks.confusion.tolist(),
+        "failures": marks.failures,
+    }
+
+
+def _trained_on(run: Run, marks: Marks) -> int | None:
+    """How many of the images the model learned from. Version 1 runs cannot tell."""
+    learned = run.arrays(DATA).get("digests")
+    return None if learned is None else int(np.isin(marks.digests, learned).sum())

@@ -1,0 +1,85 @@
+"""Prints each image's class and score: python THIS_SCRIPT IMAGE...
+
+Written by `ptl export`. Needs: pip install onnxruntime opencv-python-headless pillow
+"""
+
+import io
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import onnxruntime
+from PIL import Image, ImageCms, ImageOps
+
+MODEL = Path(__file__).with_name("model.onnx")
+
+
+def read(path: str, settings: dict[str, Any]) -> tuple[np.ndarray, bytes | None]:
+    """Upright and opaque, as grey or RGB; and any colour profile."""
+    image = ImageOps.exif_transpose(Image.open(path))
+    if image.mode.startswith(("I", "F")):
+        return np.array(image, np.float32 if image.mode == "F" else np.uint16), None
+    profile = image.info.get("icc_profile") if settings["dtype"] == "uint8" else None
+    if image.mode == "CMYK" and profile:
+        return np.array(in_srgb(image, profile)), None
+    is_grey = image.mode in ("1", "L", "LA")
+    if image.has_transparency_data:
+        image = image.convert("RGBA")
+        on = [
+            Image.alpha_composite(Image.new("RGBA", image.size, tone), image)
+            for tone in ("white", "black")
+        ]
+        image = on[1] if np.array(on[0]).min() > 229 else on[0]  # white would hide a white drawing
+    return np.array(image.convert("L" if is_grey else "RGB")), None if is_grey else profile
+
+
+def in_srgb(image: Image.Image, profile: bytes) -> Any:
+    return ImageCms.profileToProfile(
+        image, io.BytesIO(profile), ImageCms.createProfile("sRGB"), outputMode="RGB"
+    )
+
+
+def resized(pixels: np.ndarray, size: np.ndarray, how: str) -> np.ndarray:
+    own = np.array(pixels.shape[1::-1])
+    if how == "crop":
+        kept = np.maximum(np.rint(size / (size / own).max()), 1).astype(int)
+        (left, top), own = (own - kept) // 2, kept
+        pixels = pixels[top : top + kept[1], left : left + kept[0]]
+    if how == "pad":
+        size = np.maximum(np.rint(own * (size / own).min()), 1).astype(int)
+    method = cv2.INTER_AREA if (size < own).any() else cv2.INTER_LINEAR
+    return cv2.resize(pixels, size.tolist(), interpolation=method)
+
+
+def prepare(path: str, settings: dict[str, Any]) -> np.ndarray:
+    """(C, H, W), with white at 1."""
+    size, channels = np.array([settings["width"], settings["height"]]), settings["channels"]
+    pixels, profile = read(path, settings)
+    pixels = resized(pixels, size, settings["resize"])
+    pixels = np.atleast_3d(in_srgb(Image.fromarray(pixels), profile) if profile else pixels)
+    if pixels.dtype == settings["dtype"] and pixels.shape[2] == channels:
+        unit = pixels / settings["white"]
+    else:
+        unit = pixels / (
+            max(pixels.max(), 1) if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
+        )
+        unit = unit @ np.array([[0.299], [0.587], [0.114]]) if unit.shape[2] > channels else unit
+        if settings["dtype"] != "float32":
+            unit = np.rint(unit * settings["white"]) / settings["white"]
+    left, top = (size - unit.shape[1::-1]) // 2
+    padded = np.zeros((size[1], size[0], channels), np.float32)
+    padded[top : top + unit.shape[0], left : left + unit.shape[1]] = unit
+    return padded.transpose(2, 0, 1)
+
+
+if __name__ == "__main__":
+    session = onnxruntime.InferenceSession(MODEL, providers=["CPUExecutionProvider"])
+    about = {
+        key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()
+    }
+    for name in sys.argv[1:]:
+        scores = session.run(None, {"images": prepare(name, about["preprocessing"])[None]})[0][0]
+        print(name, about["classes"][scores.argmax()], f"{scores.max():.4f}", sep="\t")

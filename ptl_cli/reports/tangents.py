@@ -71,8 +71,8 @@ def draw_sweep(sweep: Sweep, name: str) -> Picture:
 
 
 def _cell(values: np.ndarray, space: Space, side: int) -> Cell:
-    """(C, h, w) values in the images' true proportions, with their pixels showing."""
-    size = [max(round(side * length / max(space.source)), 1) for length in space.source]
+    """(C, h, w) values in their true proportions, up to 3:1, with their pixels showing."""
+    size = [max(round(side * length / max(space.source)), side // 3) for length in space.source]
     pixels = np.moveaxis(values, 0, -1).clip(0, 1).astype(np.float32)
     return Cell(np.atleast_3d(cv2.resize(pixels, size, interpolation=cv2.INTER_NEAREST_EXACT)))
 

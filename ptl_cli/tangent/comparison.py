@@ -45,9 +45,9 @@ def compare(first: np.ndarray, second: np.ndarray, options: DistanceOptions) -> 
     pair = np.concatenate([rows, columns])
     points, tangents = space.points(pair), space.tangents(pair)
     euclidean = root_mean_square(points[1] - points[0])
-    step = max(space.smooth, 1) * _steepness(points)
+    per_width = max(space.smooth, 1) * _steepness(points)
     amounts, left = _real_move(space, space.detailed(first), columns)
-    explained = left <= max(_MOST_LEFT * euclidean, _SLIGHT * step, _ROUNDING)
+    explained = left <= max(_MOST_LEFT * euclidean, _SLIGHT * per_width, _ROUNDING)
     if not explained:  # and then further steps only wander
         amounts, _ = _linear_move(space, pair)
     travel = root_mean_square(np.tensordot(amounts, tangents[0], 1))
@@ -58,7 +58,7 @@ def compare(first: np.ndarray, second: np.ndarray, options: DistanceOptions) -> 
         tangent=Metric(space, options.variant).matrix(rows, columns).item(),
         euclidean=euclidean,
         move=dict(zip(space.names, (amounts * units).tolist(), strict=True)),
-        within_reach=explained and travel <= _REACH * step + _ROUNDING,
+        within_reach=explained and travel <= _REACH * per_width + _ROUNDING,
         points=points,
         tangents=tangents,
     )

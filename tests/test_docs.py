@@ -10,7 +10,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 
 
-@pytest.mark.parametrize("page", ["layer", "distort", "train", "rectify", "tdist"])
+@pytest.mark.parametrize("page", ["layer", "distort", "train", "using", "rectify", "tdist"])
 def test_examples_run(page, ptl):
     shutil.copytree(ROOT / "samples", "samples")
     blocks = re.findall(

@@ -87,11 +87,9 @@ def _any_works(work: Callable[[int], Any], numbers: list[int], failures: list[st
 
 def _decoded(pages: list[Picture], pose: np.ndarray | None, fitting: Fitting) -> np.ndarray:
     rows = np.zeros(len(pages), fitting.row)
-    for row, page in zip(rows, pages, strict=True):
-        row["image"], row["digest"] = fitting.fit(page), digest(page.pixels)
-        row["sketch"] = sketch(row["image"])
-        if pose is not None:
-            row["image"] = fitting.fit(distort_pages([page], pose, None)[0][0])
+    shown = pages if pose is None else distort_pages(pages, pose, None)[0]
+    for number, page in enumerate(pages):
+        rows[number] = fitting.fit(shown[number]), digest(page.pixels), sketch(page.pixels)
     return rows
 
 

@@ -17,8 +17,11 @@ Links = np.ndarray  # (2, n): pairs of rows
 
 def sketch(pixels: np.ndarray) -> np.ndarray:
     """An (H, W, C) image in a few grey values, too coarse to notice noise or a small move."""
-    small = cv2.resize(pixels, (SKETCH_SIDE, SKETCH_SIDE), interpolation=cv2.INTER_AREA)
-    grey = np.atleast_3d(small).mean(axis=2, dtype=np.float32).ravel()
+    step = max(min(pixels.shape[:2]) // 300, 1)
+    small = cv2.resize(
+        pixels[::step, ::step], (SKETCH_SIDE, SKETCH_SIDE), interpolation=cv2.INTER_AREA
+    )
+    grey = np.nan_to_num(np.atleast_3d(small).mean(axis=2).ravel(), posinf=0, neginf=0)
     grey -= grey.mean()
     return (grey / (np.linalg.norm(grey) + 1e-20)).astype(np.float16)
 

@@ -68,7 +68,7 @@ class ArraySource:
             images = preprocessing.resized(split.pixels)
             digests = np.array(list(map(digest, self._dataset.splits[name].pixels)))
             is_curated = name != "train" or not Path(self.name).exists()
-            sketches = None if is_curated else np.array(list(map(groups.sketch, images)))
+            sketches = None if is_curated else np.array(list(map(groups.sketch, split.pixels)))
             examples = Examples(images, self._labels[name])
             loaded[name] = Loaded(examples, digests, find_sources(split).tolist(), sketches)
         return loaded

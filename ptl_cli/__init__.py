@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ptl_cli.errors import PtlError
+    from ptl_cli.layers.adaptive import AdaptivePerspectiveLayer
     from ptl_cli.layers.insertion import insert_layer
     from ptl_cli.layers.perspective import PerspectiveLayer
     from ptl_cli.rectification.api import rectify
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "AdaptivePerspectiveLayer",
     "PerspectiveLayer",
     "PtlError",
     "TangentKNN",
@@ -28,6 +30,7 @@ __all__ = [
 
 # Imported on first use, so that a command pays only for the libraries that it needs.
 _HOMES = {
+    "AdaptivePerspectiveLayer": "ptl_cli.layers.adaptive",
     "PerspectiveLayer": "ptl_cli.layers.perspective",
     "PtlError": "ptl_cli.errors",
     "rectify": "ptl_cli.rectification.api",

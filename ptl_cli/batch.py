@@ -1,5 +1,6 @@
 """The many-files loop: in order, on all cores, and past any file that fails."""
 
+import logging
 import os
 import signal
 import sys
@@ -14,6 +15,7 @@ from ptl_cli.errors import PtlError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+MOST_FAILURES_NAMED = 200
 _CHUNK = 16  # items sent to a process at a time
 _task: Callable[[int], Any]  # in a forked worker
 
@@ -34,6 +36,14 @@ def ignore_progress(_: Progress) -> None:
 def labelled(on_progress: OnProgress, stage: str) -> OnProgress:
     """For one stage of longer work."""
     return lambda progress: on_progress(progress._replace(detail=f"{stage}: {progress.detail}"))
+
+
+def note_failures(reasons: Sequence[str]) -> None:
+    log = logging.getLogger(__name__)
+    for reason in reasons[:MOST_FAILURES_NAMED]:
+        log.warning("Left out: %s", reason)
+    if len(reasons) > MOST_FAILURES_NAMED:
+        log.warning("...and %s more", len(reasons) - MOST_FAILURES_NAMED)
 
 
 def slices(count: int, step: int) -> list[slice]:

@@ -33,7 +33,7 @@ def test_a_layer_runs_once_in_its_place_and_moves_with_copies(at, split):
     (layer,) = layers_of(insert_layer(model, at=at, example=images, views=3))
     layer.theta = layer.theta + 0.1
     wanted = plain[split:](layer(plain[:split](images)))
-    torch.testing.assert_close(model(images), wanted)
+    torch.testing.assert_close(model(input=images), wanted)
     assert (len(model), keys < set(model.state_dict())) == (4, True)
     model(images).sum().backward()
     assert layer.offset.grad.any()
@@ -119,6 +119,8 @@ def test_large_photos_ask_for_pretrained_weights_and_say_when_those_cannot_be_ha
         (f"--model {TINY} --weights other.pt", "is not for"),
         (f"--model {TINY} --weights set.npz", "not a state_dict"),
         (f"--model {TINY} --weights none.pt", "no such file"),
+        ("--model test_convnext --at stages.0.blocks.0.norm", "no layer can follow"),
+        (f"--model {TINY} --size 16", "at least 28"),
         ("--model test_vit --size 40", "cannot take images of 40 x 40"),
     ],
 )

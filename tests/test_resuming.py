@@ -97,9 +97,10 @@ def test_a_finished_run_goes_on_only_for_more_epochs_on_the_same_data(ptl, refus
     first = ptl(*JOB, "--epochs", 1, "-o", "run", "--json").json
     assert ptl("train", "--resume", "run", "--json").json == first
     refused("train", "--resume", "run", "--views", 9, cause="without this --views")
-    assert ptl("train", "--resume", "run", "--epochs", 2).status == 0
+    assert ptl("train", Path("set").rename("new"), "--resume", "run", "--epochs", 2).status == 0
+    assert ptl("eval", "run", "--json").json["trained_on"] == 0
     assert len(Path("run/metrics.csv").read_text().splitlines()) == 3
-    save(f"set/{CLASSES[0]}/0.png", photo(0, 77))
+    save(f"new/{CLASSES[0]}/0.png", photo(0, 77))
     outcome = ptl("train", "--resume", "run", "--epochs", 3)
     assert (outcome.status, "has changed since" in outcome.stderr) == (2, True)
 
@@ -133,6 +134,7 @@ def test_two_processes_under_torchrun(ptl):
     command = list(map(str, [*launcher, "--local-addr", "127.0.0.1", "watched.py", *flags]))
     process = subprocess.run(command, capture_output=True, text=True, timeout=200, env=os.environ)
     assert process.returncode == 0, process.stderr
+    assert "Warning" not in process.stderr
     result = json.loads(process.stdout)
     first, second = (json.loads(Path(f"rank{rank}.json").read_text()) for rank in (0, 1))
     assert (first, first["count"]) == (second, 9)

@@ -2,7 +2,7 @@
 
 import json
 import os
-import shutil
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +41,23 @@ def test_a_messy_folder_trains_and_names_what_it_left_out(ptl):
     assert stored["data"]["counts"] == {"train": 33, "val": 6, "test": 2}
 
 
+def test_its_own_outputs_are_no_classes(ptl, monkeypatch):
+    save_classes("set", 4)
+    monkeypatch.chdir("set")
+    ptl("train", ".", "--epochs", 1)
+    ptl("eval")
+    ptl("distort", CLASSES[0])
+    assert settings(ptl("train", ".", *QUICK).json["run"])["classes"] == list(CLASSES)
+
+
+def test_a_class_that_cannot_be_read_stops_the_run(ptl):
+    save_classes("set", 2, labels=[0])
+    Path("set/bad").mkdir()
+    Path("set/bad/a.jpg").write_text("no")
+    outcome = ptl("train", "set")
+    assert (outcome.status, "the class bad has no image" in outcome.stderr) == (2, True)
+
+
 def test_a_class_may_be_named_train():
     for name in ("bus", "train", "test"):
         save(f"vehicles/{name}/a.png", photo(0, 0))
@@ -70,6 +87,25 @@ def test_copies_that_distort_made_stay_on_one_side(ptl):
     ptl("train", "bent", "-o", "run", *QUICK)
     names = held_out("run")["val"]
     assert (len(names), len({name.rpartition("-")[0] for name in names})) == (9, 3)
+
+
+def test_by_default_views_long_bursts_and_added_copies_stay_together(ptl, rng):
+    for number in range(8):
+        save(f"set/a/{number}.png", photo(0, number))
+        for view in range(3):
+            save(f"set/b/{number}_{view}.png", photo(1, 3 * number + view))
+        save(f"set/c/other{number}.png", photo(2, number))
+    for frame in range(12):
+        save(
+            f"set/c/frame{frame}.png",
+            photo(2, 99) // 2 + rng.integers(0, 20, (30, 40, 1), np.uint8),
+        )
+    ptl("distort", "set/a", "-o", "set/a/more", "--copies", 2, "--strength", 0.3)
+    ptl("train", "set", "-o", "run", "--test-share", 0.25, *QUICK)
+    for names in held_out("run").values():
+        scenes = Counter((name[0], Path(name).name[0]) for name in names if name[0] != "c")
+        assert set(scenes.values()) == {3}
+        assert not any("frame" in name for name in names)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -102,7 +138,7 @@ def test_the_cache_decodes_only_what_changed(ptl, monkeypatch):
     os.utime(file, ns=(dates.st_atime_ns, dates.st_mtime_ns))
     changed = weights("c")
     assert (changed[0] != first[0], changed[1]) == (True, 1)
-    shutil.rmtree(os.environ["PTL_CACHE_DIR"])
+    next(Path(os.environ["PTL_CACHE_DIR"]).rglob("*.json")).unlink()
     assert weights("d") == (changed[0], 60)
 
 
@@ -121,6 +157,7 @@ def test_deep_grey_files_keep_their_depth(ptl):
     for label in range(2):
         for seed in range(3):
             save(f"set/{label}/{seed}.png", photo(label, seed)[..., 0].astype(np.uint16) * 4)
+    save("set/0/preview.png", photo(0, 9)[..., 0])
     stored = settings(ptl("train", "set", *QUICK).json["run"])["preprocessing"]
     assert (stored["dtype"], stored["channels"], 500 < stored["white"] < 1024) == (
         "uint16",
@@ -156,6 +193,7 @@ def test_bad_configs(refused, text, cause):
     [
         ("one", "only the class"),
         ("one/=level", "no class folders"),
+        ("odd", "is eval a class or a split"),
         ("stranger", "upright é is in the test split"),
         ("set --group (", "no regular expression"),
         ("set --group xyz", "matches no file"),
@@ -170,4 +208,6 @@ def test_bad_input(refused, arguments, cause):
     save_classes("one", 2, labels=[0])
     save_classes("stranger/train", 2, labels=[0, 1])
     save_classes("stranger/test", 1)
+    save_classes("odd/train", 1)
+    save_classes("odd/eval", 1)
     refused("train", *arguments.split(), cause=cause)

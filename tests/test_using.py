@@ -9,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cv2
 import numpy as np
 import onnxruntime
 import pytest
@@ -147,6 +148,13 @@ def test_the_script_prepares_files_as_ptl_does(resize, channels):
     for file in Path().glob("*.??g"):
         wanted = preprocessing.prepared(read_pages(file)[0]).transpose(2, 0, 1)
         assert standalone.prepare(file, vars(preprocessing)) == pytest.approx(wanted, abs=2.1 / 255)
+
+
+def test_the_script_keeps_deep_colour():
+    pixels = photo(0, 0).astype(np.uint16) * 15
+    cv2.imwrite("deep.png", pixels[..., ::-1])
+    prepared = standalone.prepare("deep.png", vars(Preprocessing(40, 30, 3, "uint16", 4000)))
+    assert prepared.transpose(1, 2, 0) == pytest.approx(pixels / 4000)
 
 
 @pytest.mark.parametrize("model", ["tangent-knn", "tangent-svm"])

@@ -51,7 +51,7 @@ def test_matrices_go_straight_into_opencv(ptl, rng):
         [16, 12],
     )
     image = cv2.GaussianBlur(rng.random((28, 36), np.float32), None, 2)
-    layer = Network.load(open_run(Path("runs/old"))).perspective_layers()["input"]
+    layer = Network.load(open_run(Path("runs/old"))).inserted()["input"]
     views = layer.unmixed(torch.from_numpy(image)[None, None])[0].detach()
     for view, matrix in zip(views, first["matrices"], strict=True):
         np.testing.assert_allclose(

@@ -13,18 +13,10 @@ from ptl_cli.batch import OnProgress, Progress, ignore_progress
 
 FAILED, BAD_INPUT, SOME_FAILED, INTERRUPTED = 1, 2, 3, 130
 _SECONDS_BETWEEN_LINES = 5
-_MOST_FAILURES_NAMED = 200
 
 
 def note(text: object) -> None:
     print(one_line(text), file=sys.stderr)
-
-
-def note_failures(reasons: list[str]) -> None:
-    for reason in reasons[:_MOST_FAILURES_NAMED]:
-        note(f"Left out: {reason}")
-    if len(reasons) > _MOST_FAILURES_NAMED:
-        note(f"...and {len(reasons) - _MOST_FAILURES_NAMED:,} more")
 
 
 def one_line(text: object) -> str:

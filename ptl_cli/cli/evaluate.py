@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from ptl_cli.cli.console import SOME_FAILED, note, note_failures, report, working
+from ptl_cli.batch import note_failures
+from ptl_cli.cli.console import SOME_FAILED, note, report, working
 from ptl_cli.cli.options import Device, Json, Overwrite, examples
 from ptl_cli.errors import InputError
 

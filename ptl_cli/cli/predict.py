@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from ptl_cli.cli.console import FAILED, SOME_FAILED, note_failures, report, working
+from ptl_cli.batch import note_failures
+from ptl_cli.cli.console import FAILED, SOME_FAILED, report, working
 from ptl_cli.cli.options import Device, Json, Overwrite, examples
 from ptl_cli.errors import InputError
 

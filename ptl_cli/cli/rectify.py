@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ptl_cli.batch import MOST_FAILURES_NAMED
 from ptl_cli.cli.console import FAILED, SOME_FAILED, note, report, working
 from ptl_cli.cli.options import Fill, Json, Overwrite, examples
 from ptl_cli.rectification.options import FitOptions, Motion, Search, Solver
@@ -14,7 +15,6 @@ from ptl_cli.workflows.rectify.request import Recipe, Request
 if TYPE_CHECKING:
     from ptl_cli.workflows.rectify.job import Outcome
 
-_MOST_FAILURES_NAMED = 200
 _FOUND_BY = {"page": "the page's outline", "lines": "its straight lines"}
 EXAMPLES = examples(
     "ptl rectify img.png",
@@ -122,9 +122,9 @@ def rectify(
 
 
 def _summary(outcome: "Outcome", failures: list[dict[str, Any]]) -> list[str]:
-    lines = [f"Failed: {_failure(entry)}" for entry in failures[:_MOST_FAILURES_NAMED]]
-    if len(failures) > _MOST_FAILURES_NAMED:
-        lines.append(f"...and {len(failures) - _MOST_FAILURES_NAMED:,} more, which --json lists")
+    lines = [f"Failed: {_failure(entry)}" for entry in failures[:MOST_FAILURES_NAMED]]
+    if len(failures) > MOST_FAILURES_NAMED:
+        lines.append(f"...and {len(failures) - MOST_FAILURES_NAMED:,} more, which --json lists")
     first, done = outcome.results[0], len(outcome.results) - len(failures)
     if len(outcome.results) > 1:
         counts = Counter(entry["status"] for entry in outcome.results)

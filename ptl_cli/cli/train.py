@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ptl_cli.cli.config import Config
-from ptl_cli.cli.console import SOME_FAILED, note_failures, report, working
+from ptl_cli.cli.console import SOME_FAILED, report, working
 from ptl_cli.cli.options import (
     Device,
     Json,
@@ -178,7 +178,6 @@ def train(
         else:
             outcome = job.train(options, output, overwrite, on_progress)
     if outcome.run:
-        note_failures(outcome.failures)
         _report(outcome.run, outcome.results, as_json)
     # torchrun would take a partial success for a crash.
     raise typer.Exit(SOME_FAILED if outcome.failures and current_team().size == 1 else 0)

@@ -66,7 +66,7 @@ def cached_photos(
 
     # Files that failed are tried again, since an extra may have been installed for them.
     missing = [number for number, stamp in enumerate(stamps) if stamp not in earlier]
-    is_current = path.exists() and not _any_works(rows_of, missing, failures)
+    is_current = bool(earlier) and path.exists() and not _any_works(rows_of, missing, failures)
     if not is_current:
         failures.clear()
         _write(path, stamps, map_in_order(rows_of, range(len(listed)), on_progress), failures)
@@ -110,8 +110,10 @@ def _write(path: Path, stamps: list[str], outcomes: Any, failures: list[str]) ->
 
 
 def _newest(folder: Path, row: np.dtype) -> tuple[dict[str, list[int]], np.ndarray]:
-    paths = sorted(folder.glob("*.rows"), key=lambda path: path.stat().st_mtime_ns)
-    return _read(paths[-1], row) if paths else ({}, np.empty(0, row))
+    try:
+        return _read(max(folder.glob("*.rows"), key=lambda path: path.stat().st_mtime_ns), row)
+    except (OSError, ValueError):  # there is none, or only a part of one
+        return {}, np.empty(0, row)
 
 
 def _read(path: Path, row: np.dtype) -> tuple[dict[str, list[int]], np.ndarray]:

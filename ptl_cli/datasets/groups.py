@@ -1,6 +1,7 @@
 """Which images belong together, and so must stay on one side of a split."""
 
 import re
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 
 import cv2
@@ -11,6 +12,7 @@ from ptl_cli.errors import InputError
 
 SKETCH_SIDE = 12
 _CORRELATIONS = (0.9, 0.95, 0.98, 0.995)  # between the sketches of near-duplicates, loosest first
+_LONGEST_BURST, _MOST_VIEWS = 50, 20
 _BLOCK, _REACH = 512, 4096  # images compared at a time, and how far apart in name order
 Links = np.ndarray  # (2, n): pairs of rows
 
@@ -34,6 +36,17 @@ def by_pattern(names: Sequence[str], pattern: str) -> list[Hashable]:
     return [match[min(match.re.groups, 1)] if match else row for row, match in enumerate(matches)]
 
 
+def by_stem(names: Sequence[str]) -> list[Hashable]:
+    """17_front.jpg with 17_side.jpg; but not IMG_1.jpg with IMG_2.jpg, as most of its folder."""
+    folders = [name.rpartition("/")[0] for name in names]
+    stems = [re.sub(r"[-_ ][^-_ /]*$", "", name) for name in names]
+    in_folder, in_stem = Counter(folders), Counter(stems)
+    return [
+        stem if in_stem[stem] <= min(in_folder[folder] / 2, _MOST_VIEWS) else row
+        for row, (folder, stem) in enumerate(zip(folders, stems, strict=True))
+    ]
+
+
 def sharing(keys: Iterable[Hashable]) -> Links:
     first_seen: dict[Hashable, int] = {}
     return np.array([(row, first_seen.setdefault(key, row)) for row, key in enumerate(keys)]).T
@@ -50,7 +63,7 @@ def near_duplicates(sketches: np.ndarray, labels: np.ndarray) -> Links:
         links, correlations = _most_alike(sketches, rows)
         for least in _CORRELATIONS:
             close = links[:, correlations > least]
-            if np.bincount(joined([close], len(rows))).max() <= len(rows) / 2:
+            if np.bincount(joined([close], len(rows))).max() <= max(len(rows) / 2, _LONGEST_BURST):
                 break
         found.append(rows[close])
     return np.hstack(found)

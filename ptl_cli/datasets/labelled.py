@@ -1,6 +1,7 @@
 """Any DATA as a list of labelled images, none of them decoded yet."""
 
 import logging
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
@@ -19,6 +20,7 @@ from ptl_cli.images.find import find_images
 from ptl_cli.images.picture import Picture
 from ptl_cli.images.read import read_pages
 
+_RECORDS = (RECORD, "results.json")
 _log = logging.getLogger(__name__)
 
 
@@ -61,11 +63,9 @@ def list_class_folders(source: str) -> dict[str, Listed]:
     """With or without split folders above the classes."""
     is_named = not Path(source).exists()
     root = imagenette_folder() if is_named else Path(source)
-    listing = find_images(
-        root, skips=lambda folder: (folder / RECORD).is_file() and _is_copy(folder)
-    )
+    listing = find_images(root, skips=_is_stray_output)
     note_left_out(listing.others)
-    depth = 1 if _has_splits(listing.images) else 0
+    depth = 1 if _has_splits(listing.images, source) else 0
     files, unlabelled = defaultdict(list), []
     for file in listing.images:
         split = split_named(file.parts[0]) if depth else "train"
@@ -97,13 +97,27 @@ def _listed(root: Path, files: list[Path], depth: int) -> Listed:
     return Listed([file.as_posix() for file in files], labels, root)
 
 
-def _has_splits(files: list[Path]) -> bool:
+def _has_splits(files: list[Path], source: str) -> bool:
     """A `train` beside `bus` and `car` is a class."""
     tops = {file.parts[0] for file in files if len(file.parts) > 1}
-    nested = {split_named(file.parts[0]) for file in files if len(file.parts) > 2} - {None}
-    return len(nested) > 1 or (bool(nested) and all(map(split_named, tops)))
+    nested = {file.parts[0] for file in files if len(file.parts) > 2 and split_named(file.parts[0])}
+    others = sorted(top for top in tops if not split_named(top))
+    if len(nested) == 1 and others:
+        raise InputError(
+            f"{source}: {min(nested)} has folders in it, so is {others[0]} a class or a split? "
+            f"Name splits train, val and test, or give {Path(source, min(nested))} alone"
+        )
+    return bool(nested)
 
 
-def _is_copy(folder: Path) -> bool:
-    """Whether a folder that `ptl distort` wrote is a stray, and not itself a split or a class."""
-    return not split_named(folder.name) and any(inner.is_dir() for inner in folder.iterdir())
+def _is_stray_output(folder: Path) -> bool:
+    """Whether `ptl` wrote it under a name of its own, or as a copy of the whole set.
+
+    Any other folder that it wrote was put there to be a split, a class, or more of a class.
+    """
+    if split_named(folder.name) or not any((folder / name).is_file() for name in _RECORDS):
+        return False
+    has_own_name = re.search(r"(-distorted|rectified)(-\d+)?$", folder.name)
+    if is_stray := bool(has_own_name) or any(inner.is_dir() for inner in folder.iterdir()):
+        _log.info("Leaving out %s, which ptl wrote", folder)
+    return is_stray

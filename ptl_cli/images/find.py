@@ -9,6 +9,7 @@ from ptl_cli.errors import InputError
 from ptl_cli.images.formats import FORMATS
 
 _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
+_REPORTS = (("run.json", "data.safetensors"), ("eval.json", "confusion.png"))  # by what they hold
 
 
 class Listing(NamedTuple):
@@ -19,7 +20,7 @@ class Listing(NamedTuple):
 
 
 def find_images(root: Path, skips: Callable[[Path], bool]) -> Listing:
-    """Everything under `root`, except what is hidden, clutter, or in a folder that `skips`."""
+    """Everything under `root`, except hidden files, clutter, runs, and what `skips`."""
     listing = Listing([], [])
 
     def visit(folder: Path, ancestors: frozenset[Path]) -> None:
@@ -32,10 +33,14 @@ def find_images(root: Path, skips: Callable[[Path], bool]) -> Listing:
                 continue
             if not entry.is_dir():
                 (listing.images if path.suffix.lower() in FORMATS else listing.others).append(path)
-            elif not skips(root / path):
+            elif not _is_report(root / path) and not skips(root / path):
                 visit(path, ancestors | {real})
 
     visit(Path(), frozenset())
     if not listing.images:
         raise InputError(f"{root}: no images in this folder")
     return listing
+
+
+def _is_report(folder: Path) -> bool:
+    return any(all(os.path.lexists(folder / name) for name in names) for names in _REPORTS)

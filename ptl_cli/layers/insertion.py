@@ -1,8 +1,9 @@
 """Putting layers into a model that was written without them."""
 
 import difflib
+import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -10,28 +11,44 @@ import torch
 from torch import Tensor, nn
 
 from ptl_cli.errors import InputError
+from ptl_cli.layers.adaptive import AdaptivePerspectiveLayer
 from ptl_cli.layers.perspective import PerspectiveLayer
+from ptl_cli.layers.rivals import EquivariantTransformer, OneViewLayer, SpatialTransformer
 
+Layer = PerspectiveLayer | OneViewLayer
 INPUT = "input"
+_KINDS: dict[str, Callable[..., Layer]] = {
+    "pt": PerspectiveLayer,
+    "adaptive": AdaptivePerspectiveLayer,
+    "stn": SpatialTransformer,
+    "etn": EquivariantTransformer,
+}
 _RUN_THEIR_CHILDREN = (nn.Sequential, nn.ModuleList, nn.ModuleDict)
 _MOST_NAMED = 60
 Model = TypeVar("Model", bound=nn.Module)
 
 
 def insert_layer(
-    model: Model, at: str | Sequence[str] = INPUT, example: Tensor | None = None, **options: Any
+    model: Model,
+    at: str | Sequence[str] = INPUT,
+    example: Tensor | None = None,
+    layer: str = "pt",
+    **options: Any,
 ) -> Model:
-    """Add a `PerspectiveLayer` after the input or after named modules, in place. Returns `model`.
+    """Add a layer after the input or after named modules, in place. Returns `model`.
 
     The model's `state_dict` keeps its keys. Make the optimiser afterwards, to train the layers.
 
     Args:
         at: "input", or names from `model.named_modules()` whose output is (N, C, H, W).
         example: a batch, for one pass that finds the channels. By default, a blank 224 px image.
+        layer: "pt", "adaptive", "stn" or "etn".
         options: for each layer, such as `views`.
     """
     places = [at] if isinstance(at, str) else list(dict.fromkeys(at))
-    found = find_places(model, _blank_image(model) if example is None else example)
+    if layer not in _KINDS:
+        raise InputError(f"layer must be one of {', '.join(_KINDS)}, got {layer!r}")
+    found = _places_by_guess(model) if example is None else find_places(model, example)
     for place in places:
         if place not in found:
             raise InputError(_no_such_place(place, list(found)))
@@ -39,8 +56,8 @@ def insert_layer(
             raise InputError(f"the model already has a layer at {place}")
     for place in places:
         like = found[place]
-        layer = PerspectiveLayer(like.shape[1], **options).to(like.device, like.dtype)
-        attach(model, place, layer.train(model.training), layer_name(place))
+        new = _KINDS[layer](like.shape[1], **options).to(like.device, like.dtype)
+        attach(model, place, new.train(model.training), layer_name(place))
     return model
 
 
@@ -48,7 +65,7 @@ def attach(model: nn.Module, place: str, module: nn.Module, name: str) -> None:
     """By a hook, so that no module is renamed. At the input, the latest runs first."""
     _host(model).add_module(name, module)
     if place == INPUT:
-        model.register_forward_pre_hook(_Before(module), prepend=True)
+        model.register_forward_pre_hook(_Before(module), prepend=True, with_kwargs=True)
     else:
         model.get_submodule(place).register_forward_hook(_After(module))
 
@@ -57,8 +74,8 @@ def layer_name(place: str) -> str:
     return "pt_" + place.replace(".", "_")
 
 
-def layer_at(model: nn.Module, place: str) -> nn.Module:
-    return _host(model).get_submodule(layer_name(place))
+def layer_at(model: nn.Module, place: str) -> Layer:
+    return getattr(_host(model), layer_name(place))
 
 
 @torch.no_grad()
@@ -80,9 +97,8 @@ def find_places(model: nn.Module, example: Tensor) -> dict[str, Tensor]:
             hook.remove()
         for module, was_training in modes.items():
             module.training = was_training
-    return {
-        name: first for name, (first, *later) in outputs.items() if first is not None and not later
-    }
+    once = {name: one for name, (one, *later) in outputs.items() if one is not None and not later}
+    return {name: one for name, one in once.items() if not _is_channels_last(one, example)}
 
 
 # Objects, not closures, so that a copied or pickled model calls its own layers.
@@ -90,8 +106,11 @@ def find_places(model: nn.Module, example: Tensor) -> dict[str, Tensor]:
 class _Before:
     module: nn.Module
 
-    def __call__(self, _: nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
-        return self.module(inputs[0]), *inputs[1:]
+    def __call__(self, _: nn.Module, inputs: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        if inputs:
+            return (self.module(inputs[0]), *inputs[1:]), named
+        name = next(name for name, value in named.items() if _like(value) is not None)
+        return inputs, named | {name: self.module(named[name])}
 
 
 @dataclass(eq=False)
@@ -112,11 +131,25 @@ def _like(output: Any) -> Tensor | None:
     return output.new_empty((0, *output.shape[1:])) if is_maps else None
 
 
-def _blank_image(model: nn.Module) -> Tensor:
-    first = next((module for module in model.modules() if isinstance(module, nn.Conv2d)), None)
-    if first is None:
-        raise InputError("give an `example` batch, since the model has no convolution to go by")
-    return first.weight.new_zeros(1, first.in_channels, 224, 224)
+def _is_channels_last(maps: Tensor, example: Tensor) -> bool:
+    """As inside Swin and ConvNeXt: the image's proportions are in the middle two axes."""
+    middle, last = (
+        abs(
+            math.log(
+                maps.shape[axis] / maps.shape[axis + 1] * example.shape[-1] / example.shape[-2]
+            )
+        )
+        for axis in (1, 2)
+    )
+    return middle < 0.1 and last > 0.25
+
+
+def _places_by_guess(model: nn.Module) -> dict[str, Tensor]:
+    try:
+        first = next(module for module in model.modules() if isinstance(module, nn.Conv2d))
+        return find_places(model, first.weight.new_zeros(1, first.in_channels, 224, 224))
+    except (StopIteration, RuntimeError, AssertionError) as error:
+        raise InputError("give an `example` batch; the model takes no 224 px image") from error
 
 
 def _no_such_place(place: str, places: list[str]) -> str:

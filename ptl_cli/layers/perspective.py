@@ -52,7 +52,7 @@ class PerspectiveLayer(nn.Module):
         offset_scale: float = 0.0625,
     ) -> None:
         super().__init__()
-        _require_positive(in_channels=in_channels, views=views, offset_scale=offset_scale)
+        require_positive(in_channels=in_channels, views=views, offset_scale=offset_scale)
         _require_choice("interpolation", interpolation, Interpolation)
         _require_choice("padding", padding, Padding)
         _require_choice("backend", backend, Backend)
@@ -113,19 +113,23 @@ class PerspectiveLayer(nn.Module):
             return self.unmixed(images)
         if not _is_plain_mix(mix, self.in_channels):
             return mix(self.unmixed(images))
-        return sample(images, self.matrices, self._sampling(images), mix.weight, self.backend)
+        return self._sampled(images, mix.weight)
 
     def unmixed(self, images: Tensor) -> Tensor:
         """The views themselves: (N, views * C, H, W), view by view."""
-        return sample(images, self.matrices, self._sampling(images), backend=self.backend)
+        return self._sampled(images, None)
 
-    def _sampling(self, images: Tensor) -> Sampling:
+    def matrices_for(self, images: Tensor) -> Tensor:
+        return self.matrices
+
+    def _sampled(self, images: Tensor, weight: Tensor | None) -> Tensor:
         if images.dim() != 4 or images.shape[1] != self.in_channels:
             raise InputError(f"expected (N, {self.in_channels}, H, W), got {tuple(images.shape)}")
         if not images.is_floating_point():
             raise InputError(f"expected floating-point images, got {images.dtype}")
         height, width = self.output_size or images.shape[2:]
-        return Sampling((height, width), self.interpolation, self.alpha, self.padding)
+        sampling = Sampling((height, width), self.interpolation, self.alpha, self.padding)
+        return sample(images, self.matrices_for(images), sampling, weight, self.backend)
 
     def extra_repr(self) -> str:
         return (
@@ -149,7 +153,7 @@ def _height_and_width(size: Any) -> tuple[int, int]:
     return int(sides[0]), int(sides[-1])
 
 
-def _require_positive(**values: float) -> None:
+def require_positive(**values: float) -> None:
     for name, value in values.items():
         if not value > 0:
             raise InputError(f"{name} must be positive, got {value}")

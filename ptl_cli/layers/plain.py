@@ -10,12 +10,17 @@ _TORCH_ALPHA = -0.75
 
 
 def sample_plain(
-    images: Tensor, matrices: Tensor, sampling: Sampling, weight: Tensor | None
+    images: Tensor,
+    matrices: Tensor,
+    sampling: Sampling,
+    weight: Tensor | None,
+    base: Tensor | None = None,
 ) -> Tensor:
-    """See `sampler.sample`."""
+    """See `sampler.sample`. `base` is each output pixel's (x, y), in place of its own centre."""
     count, channels, height, width = images.shape
     owners, views, groups = matrices.shape[:3]
-    grid, seen = source_positions(matrices.to(images.dtype), sampling.size)
+    base = _pixel_centres(sampling.size, images) if base is None else base
+    grid, seen = _source_positions(matrices.to(images.dtype), base)
     # Planes that share their positions become the channels of one image, and views become rows.
     planes = images.reshape(owners, -1, groups, channels // groups, height, width).transpose(1, 2)
     planes = planes.reshape(owners * groups, -1, height, width)
@@ -27,13 +32,16 @@ def sample_plain(
     return stacked if weight is None else functional.conv2d(stacked, weight)
 
 
-def source_positions(matrices: Tensor, size: tuple[int, int]) -> tuple[Tensor, Tensor]:
-    """Each output pixel's (u, v), shaped (..., pixels, 2), and whether it has a source at all."""
+def _pixel_centres(size: tuple[int, int], like: Tensor) -> Tensor:
     rows, columns = (
-        (torch.arange(side, device=matrices.device).to(matrices.dtype) * 2 + 1) / side - 1
-        for side in size
+        (torch.arange(side, device=like.device).to(like.dtype) * 2 + 1) / side - 1 for side in size
     )
-    y, x = (axis.reshape(-1, 1) for axis in torch.meshgrid(rows, columns, indexing="ij"))
+    return torch.stack(torch.meshgrid(columns, rows, indexing="xy"), dim=-1).reshape(-1, 2)
+
+
+def _source_positions(matrices: Tensor, base: Tensor) -> tuple[Tensor, Tensor]:
+    """Each output pixel's (u, v), shaped (..., pixels, 2), and whether it has a source at all."""
+    x, y = base[:, :1], base[:, 1:]
     # Not a matmul, which a GPU may round to TF32.
     mapped = (
         matrices[..., None, :, 0] * x + matrices[..., None, :, 1] * y + matrices[..., None, :, 2]

@@ -1,8 +1,11 @@
 """The differentiable sampler: the one way in which layers resample images."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.nn.functional import avg_pool2d
 
 from ptl_cli.errors import InputError
 from ptl_cli.layers.fused.operator import FusedSample
@@ -43,6 +46,23 @@ def sample(
 def at_least_float32(tensor: Tensor) -> Tensor:
     """bfloat16 cannot even tell apart the pixels of a 300 px row."""
     return tensor if tensor.dtype in (torch.float32, torch.float64) else tensor.float()
+
+
+def from_entries(entries: Tensor) -> Tensor:
+    """(N, 3, 3): the identity, with (N, 8 or fewer) numbers added to its first entries."""
+    padded = torch.constant_pad_nd(entries, (0, 9 - entries.shape[1])).view(-1, 3, 3)
+    return padded + torch.eye(3, dtype=entries.dtype, device=entries.device)
+
+
+def composed(outer: Tensor, inner: Tensor) -> Tensor:
+    """The matrices' product. Not a matmul, which autocast would round to bfloat16."""
+    return (outer[..., None] * inner[..., None, :, :]).sum(dim=-2)
+
+
+def shrunk(images: Tensor, most: int) -> Tensor:
+    """Averaged down by whole numbers to sides of at most `most`, to sample without aliasing."""
+    blocks = [math.ceil(side / most) for side in images.shape[2:]]
+    return avg_pool2d(images, blocks, ceil_mode=True) if max(blocks) > 1 else images
 
 
 def _check_shapes(images: Tensor, matrices: Tensor, weight: Tensor | None) -> None:

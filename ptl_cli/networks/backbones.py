@@ -49,7 +49,7 @@ def describe_backbone(name: str, pretrained: bool, file: Path | None) -> tuple[M
 def build_backbone(model: ModelSpec, classes: int) -> nn.Module:
     _config(model.name)  # timm would take other names for places to fetch from
     backbone = timm.create_model(model.name, num_classes=classes)
-    attach(backbone, INPUT, Normalise(model), "normalise")
+    attach(backbone, INPUT, Normalise(model), "pt_normalise")
     return backbone
 
 

@@ -8,17 +8,18 @@ from torch import Tensor
 
 from ptl_cli.geometry.homography import Size
 from ptl_cli.geometry.theta import matrix_from_theta
-from ptl_cli.layers.perspective import PerspectiveLayer
+from ptl_cli.layers.insertion import Layer
 from ptl_cli.networks.network import Network
 
 
 @dataclass(frozen=True)
 class LayerViews:
     at: str
+    kind: str
     inputs: np.ndarray  # (images, H, W, C)
     views: np.ndarray  # (images, views, H, W, C)
     mixed: np.ndarray  # (images, H, W, C)
-    theta: np.ndarray  # (views, 1 or C, 3, 3)
+    theta: np.ndarray  # (images, or 1 if they share it; views, 1 or C, 3, 3)
     per_channel: bool
 
     @property
@@ -27,19 +28,21 @@ class LayerViews:
 
     @property
     def matrices(self) -> np.ndarray:
-        """Input pixels to a view's pixels: (views, 3, 3), or (views, C, 3, 3) per channel."""
-        return matrix_from_theta(
-            self.theta if self.per_channel else self.theta[:, 0], self.size, self.size
-        )
+        """Input pixels to a view's: (views, 3, 3), or (views, C, 3, 3) per channel.
+
+        If each image has its own, there is an axis of images before those.
+        """
+        theta = self.theta if self.per_channel else self.theta[:, :, 0]
+        return matrix_from_theta(theta[0] if self.kind == "pt" else theta, self.size, self.size)
 
 
 @torch.no_grad()
 def inspect_layers(network: Network, images: np.ndarray) -> list[LayerViews]:
     """For prepared (n, H, W, C) images in 0..1."""
-    found = []
-    places = {layer: place for place, layer in network.perspective_layers().items()}
+    found, kinds = [], {layer.at: layer.kind for layer in network.layers}
+    places = {layer: place for place, layer in network.inserted().items()}
 
-    def record(layer: PerspectiveLayer, inputs: tuple[Tensor], mixed: Tensor) -> None:
+    def record(layer: Layer, inputs: tuple[Tensor], mixed: Tensor) -> None:
         views = layer.unmixed(inputs[0]).unflatten(1, (layer.views, -1))
         source, each, output = (
             tensor.movedim(-3, -1).numpy().copy() for tensor in (inputs[0], views, mixed)
@@ -47,10 +50,11 @@ def inspect_layers(network: Network, images: np.ndarray) -> list[LayerViews]:
         found.append(
             LayerViews(
                 places[layer],
+                kinds[places[layer]],
                 source,
                 each,
                 output,
-                layer.matrices[0].double().numpy(),
+                layer.matrices_for(inputs[0]).double().numpy(),
                 layer.per_channel,
             )
         )

@@ -10,8 +10,7 @@ from torch import Tensor, nn
 
 from ptl_cli.batch import slices
 from ptl_cli.errors import InputError
-from ptl_cli.layers.insertion import find_places, insert_layer, layer_at
-from ptl_cli.layers.perspective import PerspectiveLayer
+from ptl_cli.layers.insertion import Layer, find_places, insert_layer, layer_at
 from ptl_cli.networks.cnn import SmallCnn
 from ptl_cli.networks.preprocessing import Preprocessing
 from ptl_cli.networks.specs import LayerSpec, ModelSpec
@@ -31,6 +30,7 @@ class Network:
 
     def __post_init__(self) -> None:
         self.module, self.device = self._bare(), torch.device("cpu")
+        self.module.to(memory_format=torch.channels_last)
         example = self.as_batch(np.zeros((1, *self.preprocessing.shape), np.float32))
         try:
             places = list(find_places(self.module, example))
@@ -39,10 +39,8 @@ class Network:
             cause = f"{self.model.name} cannot take images of {width} x {height} px"
             raise InputError(f"{cause}; leave --size out, or give another") from None
         for layer in self.layers:
-            options = {key: value for key, value in asdict(layer).items() if key != "kind"}
-            insert_layer(self.module, example=example, **options)
+            insert_layer(self.module, example=example, **layer.arguments())
         self.layers = tuple(sorted(self.layers, key=lambda layer: places.index(layer.at)))
-        self.module.to(memory_format=torch.channels_last)
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
@@ -75,7 +73,10 @@ class Network:
 
     def new_parameters(self) -> list[nn.Parameter]:
         """Those that have far to go, even when the rest is pretrained."""
-        offsets = [layer.offset for layer in self.perspective_layers().values()]
+        layers = self.inserted().values()
+        offsets = [
+            one for layer in layers for name, one in layer.named_parameters() if name == "offset"
+        ]
         if self.model.name == "cnn":
             return offsets
         from ptl_cli.networks.backbones import classifier_parameters
@@ -91,10 +92,9 @@ class Network:
     def set_weights(self, weights: Mapping[str, np.ndarray]) -> None:
         self.module.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
 
-    def perspective_layers(self) -> dict[str, PerspectiveLayer]:
-        """By the place that each follows."""
-        found = {layer.at: layer_at(self.module, layer.at) for layer in self.layers}
-        return {place: one for place, one in found.items() if isinstance(one, PerspectiveLayer)}
+    def inserted(self) -> dict[str, Layer]:
+        """The layers, by the place that each follows."""
+        return {layer.at: layer_at(self.module, layer.at) for layer in self.layers}
 
     def as_batch(self, images: np.ndarray) -> Tensor:
         """Resized (n, H, W, C) images, in the training set's range, as the module takes them."""

@@ -23,8 +23,11 @@ def make_optimizers(
         return [AdamW(_backbone_groups(module, training, set(new)), training.lr, fused=True)]
     if training.optimizer == "adam":
         return [torch.optim.Adam(module.parameters(), training.lr, fused=True)]
-    convolutions = (child for child in module.modules() if isinstance(child, nn.Conv2d))
-    first, *hidden, last = (child.weight for child in convolutions if child.kernel_size != (1, 1))
+    convolutions = {name: one for name, one in module.named_modules() if isinstance(one, nn.Conv2d)}
+    spatial = {name: one.weight for name, one in convolutions.items() if one.kernel_size != (1, 1)}
+    first, *hidden, last = (one for name, one in spatial.items() if not name.startswith("pt_"))
+    # As with the network's own, a layer's filters on the image itself are too few to gain.
+    hidden += [one for name, one in spatial.items() if name.startswith("pt_") and one.shape[1] > 4]
     filters = {first, *hidden, last}
     groups: list[dict[str, Any]] = [
         {"params": [first, last], "weight_decay": training.weight_decay},

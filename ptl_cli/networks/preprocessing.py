@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import mode
 from typing import Self
 
 import cv2
@@ -35,15 +36,14 @@ class Sample:
 
     @classmethod
     def common(cls, samples: Sequence[Self]) -> Self:
-        """Mixed shapes get a square, any colour makes it colour, and mixed depths get 8 bits."""
+        """Mixed shapes get a square, any colour makes it colour, and the usual depth wins."""
         sizes = np.array([sample.size for sample in samples])
         width, height = np.median(sizes, axis=0).astype(int).tolist()
         if np.ptp(np.log(sizes[:, 0] / sizes[:, 1])) > 0.1:
             width = height = int(np.median(sizes.max(axis=1)))
         size, channels = Size(width, height), max(sample.channels for sample in samples)
-        if len({(sample.dtype, sample.channels) for sample in samples}) > 1:
-            return cls(size, channels, "uint8", 255.0)
-        return cls(size, channels, samples[0].dtype, max(sample.white for sample in samples))
+        dtype = mode(sample.dtype for sample in samples)
+        return cls(size, channels, dtype, max(one.white for one in samples if one.dtype == dtype))
 
 
 @dataclass(frozen=True)
@@ -84,18 +84,15 @@ class Preprocessing:
         """Any picture as (H, W, C), in the training images' type and range."""
         pixels = picture.pixels
         is_managed = picture.profile and self.dtype == "uint8"
-        if pixels.dtype == self.dtype and pixels.shape[2] == self.channels and not is_managed:
-            small = self._scaled_to_fit(pixels)
-            return self._padded(np.nan_to_num(small, posinf=self.white, neginf=0))
-        # Colour management is slow, so it follows the shrinking wherever the order is no matter.
-        if has_alpha(pixels) or pixels.dtype.kind == "f":
-            shown = self._scaled_to_fit(picture.shown())
-        else:
-            shown = replace(picture, pixels=self._scaled_to_fit(pixels)).shown()
-        values = with_channels(shown, self.channels) * self.white
-        return self._padded(
-            (values if self.dtype == "float32" else np.rint(values)).astype(self.dtype)
-        )
+        if pixels.dtype == self.dtype and not has_alpha(pixels) and not is_managed:
+            values = np.nan_to_num(self._scaled_to_fit(pixels), posinf=self.white, neginf=0)
+        elif has_alpha(pixels) or pixels.dtype.kind == "f":
+            values = self._scaled_to_fit(picture.shown()) * self.white
+        else:  # colour management is slow, so it follows the shrinking
+            values = replace(picture, pixels=self._scaled_to_fit(pixels)).shown() * self.white
+        values = with_channels(values, self.channels)
+        is_fractional = values.dtype.kind == "f" and self.dtype != "float32"
+        return self._padded((np.rint(values) if is_fractional else values).astype(self.dtype))
 
     def scaled(self, images: np.ndarray) -> np.ndarray:
         """From the training set's range, with white at 1."""

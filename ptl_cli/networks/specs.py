@@ -1,10 +1,11 @@
 """What a network is made of, as plain values that a run can store."""
 
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, NamedTuple
 
 Resize = Literal["pad", "squash", "crop"]
 OWN_MODELS = ("cnn", "tangent-knn", "tangent-svm")  # any other name is timm's
+LAYER_TITLES = {"pt": "PT layer", "adaptive": "Adaptive PT layer", "stn": "STN", "etn": "ETN"}
 PAPER_PLACES = ("input", "conv1", "conv2", "conv3")  # where the paper's cnn has layers
 
 
@@ -42,3 +43,13 @@ class LayerSpec:
     offset_scale: float
     alpha: float = -0.75
     padding: str = "zeros"
+
+    @property
+    def has_views(self) -> bool:
+        return self.kind in ("pt", "adaptive")
+
+    def arguments(self) -> dict[str, Any]:
+        """For `insert_layer`."""
+        own = {"at": self.at, "layer": self.kind, "interpolation": self.interpolation}
+        others = {name: value for name, value in asdict(self).items() if name != "kind"}
+        return own | others if self.has_views else own

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
+from ptl_cli.errors import PtlError
+
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
@@ -31,23 +33,28 @@ class Team:
     @contextmanager
     def leader_first(self) -> Iterator[None]:
         """So that the others find what it downloads or caches."""
-        if not self.leads:
-            self.wait()
-        yield
-        if self.leads:
-            self.wait()
+        if not self.leads and self.any(False):
+            raise PtlError("stopped, since the first process did")
+        failed = True
+        try:
+            yield
+            failed = False
+        finally:
+            if self.leads:
+                self.any(failed)
 
-    def wait(self) -> None:
-        if self.size > 1:
-            import torch
+    def any(self, own: bool) -> bool:
+        """Whether it holds for any process. All wait for each other here."""
+        if self.size == 1:
+            return own
+        import torch
 
-            self.summed(torch.zeros(1))
+        return self.summed(torch.tensor([float(own)]))[0] > 0
 
     def summed(self, values: "Tensor") -> list[float]:
-        if self.size > 1:
-            from torch import distributed
+        from torch import distributed
 
-            distributed.all_reduce(values)
+        distributed.all_reduce(values)
         return values.tolist()
 
     def synchronised(self, module: "nn.Module") -> "nn.Module":

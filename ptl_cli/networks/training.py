@@ -156,7 +156,8 @@ class Trainer:
 
     def _require_finite(self, *values: float) -> None:
         if not all(map(math.isfinite, values)):
-            raise Diverged(f"the loss stopped being finite in epoch {len(self.history) + 1}")
+            epoch = max(math.ceil(self.step / self.batches.per_epoch), 1)
+            raise Diverged(f"the loss stopped being finite in epoch {epoch}")
 
 
 def seed_torch(entropy: tuple[int, ...], device: torch.device) -> None:

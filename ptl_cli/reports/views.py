@@ -8,6 +8,7 @@ import numpy as np
 from ptl_cli.geometry.homography import Size, frame_corners, project
 from ptl_cli.geometry.theta import source_from_output
 from ptl_cli.images.picture import Picture, to_unit
+from ptl_cli.networks.specs import LAYER_TITLES
 from ptl_cli.reports.grid import INK, PALETTE, Cell, Outline, Panel, draw_grid
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ def draw_views(layers: Sequence["LayerViews"], labels: Sequence[str]) -> Picture
     """A panel for each layer, or several if it has more views than there are colours."""
     panels = []
     for layer in layers:
-        views = range(len(layer.theta))
+        views = range(layer.theta.shape[1])
         bands = (views[first : first + len(PALETTE)] for first in views[:: len(PALETTE)])
         panels += [_panel(layer, band, labels) for band in bands]
     return draw_grid(panels)
@@ -29,34 +30,39 @@ def draw_views(layers: Sequence["LayerViews"], labels: Sequence[str]) -> Picture
 
 def _panel(layer: "LayerViews", views: range, labels: Sequence[str]) -> Panel:
     colours = dict(zip(views, PALETTE, strict=False))
-    outlines = [
-        Outline(_quadrilateral(theta, layer.size), colour)
-        for view, colour in colours.items()
-        for theta in layer.theta[view, :_MOST_OUTLINES]
-    ]
-    points = np.vstack([outline.points for outline in outlines])
+    outlines = [_outlines(theta, colours, layer.size) for theta in layer.theta]
+    points = np.vstack([outline.points for own in outlines for outline in own])
     reach = np.abs((points + 0.5) / layer.size - 0.5) - 0.5  # beyond the frame
     margin = min(np.max(reach, where=np.isfinite(reach), initial=0) + 0.04, _WIDEST_MARGIN)
 
-    rows = []
+    rows, is_mixed = [], layer.kind in ("pt", "adaptive")
     for row, label in enumerate(labels):
         source, *warped = _shown(np.stack([layer.inputs[row], *layer.views[row, views]]), layer.at)
         mixed = _stretched(_shown(layer.mixed[row], layer.at, clips=False))
-        rows.append((label, [Cell(source, outlines, margin), *map(Cell, warped), Cell(mixed)]))
+        shown = Cell(source, outlines[row % len(outlines)], margin)
+        rows.append((label, [shown, *map(Cell, warped), Cell(mixed)][: None if is_mixed else -1]))
     columns = [
         ("input", INK),
         *((f"view {view + 1}", colour) for view, colour in colours.items()),
         ("mixed", INK),
     ]
-    return Panel(_title(layer), columns, rows)
+    return Panel(_title(layer), columns[: None if is_mixed else -1], rows)
+
+
+def _outlines(theta: np.ndarray, colours: dict[int, str], size: Size) -> list[Outline]:
+    return [
+        Outline(_quadrilateral(matrix, size), colour)
+        for view, colour in colours.items()
+        for matrix in theta[view, :_MOST_OUTLINES]
+    ]
 
 
 def _title(layer: "LayerViews") -> str:
-    width, height = layer.size
+    name, (width, height) = LAYER_TITLES[layer.kind], layer.size
     if layer.at == "input":
-        return f"PT layer on the input, {width} x {height} px"
+        return f"{name} on the input, {width} x {height} px"
     channels = layer.inputs.shape[-1]
-    return f"PT layer after {layer.at}, {width} x {height} px (mean of {channels} channels)"
+    return f"{name} after {layer.at}, {width} x {height} px (mean of {channels} channels)"
 
 
 def _quadrilateral(theta: np.ndarray, size: Size) -> np.ndarray:

@@ -36,7 +36,7 @@ def show_views(
     if run.settings.get("kind") == "tangent":
         raise InputError(f"{run.path} is a tangent model, which has no views; name a network's run")
     network = Network.load(run)
-    available = list(network.perspective_layers())
+    available = list(network.inserted())
     if not available:
         raise InputError(f"{run.path} has no PT layer to show; train with --layer pt")
     if unknown := [place for place in places if place not in available]:

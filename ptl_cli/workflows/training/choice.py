@@ -28,8 +28,10 @@ def choose_model(options: TrainOptions, source: Source) -> tuple[ModelSpec | Non
         from ptl_cli.networks.backbones import describe_backbone
 
         backbone, sides = describe_backbone(name, pretrained, options.weights)
-    if not backbone and options.size is not None and options.size < sides.smallest:
-        raise InputError(f"--size must be at least {sides.smallest} for {name}")
+    # Backbones stride over smaller images' last, single pixel, where torch's gradients go wrong.
+    smallest = min(sides.smallest, CNN_SIDES.smallest)
+    if options.size is not None and options.size < smallest:
+        raise InputError(f"--size must be at least {smallest} for {name}")
     return backbone, Preprocessing.chosen(sample, options.size, sides, options.resize)
 
 

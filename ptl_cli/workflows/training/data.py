@@ -6,6 +6,7 @@ import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from textwrap import shorten
 
 import numpy as np
 
@@ -58,7 +59,8 @@ class TrainingData:
     def summary(self, options: TrainOptions) -> str:
         size = f"{self.preprocessing.width} x {self.preprocessing.height} px"
         distorted = f", distorted by {options.distortion}" if self.distortion else ""
-        details = f"{size}, {len(self.classes)} classes{distorted}"
+        names = shorten(", ".join(self.classes), 60)
+        details = f"{size}{distorted}; {len(self.classes)} classes: {names}"
         return f"{len(self.splits['train']):,} images of {options.source} ({details})"
 
     def write(self, run: folder.Run, learned: Subset) -> None:
@@ -105,6 +107,8 @@ def _groups(train: Loaded, pattern: str | None) -> np.ndarray:
     links = [groups.sharing(train.origins), groups.sharing(train.digests.tolist())]
     if pattern is not None:
         links.append(groups.sharing(groups.by_pattern(train.names, pattern)))
+    elif train.names:
+        links.append(groups.sharing(groups.by_stem(train.names)))
     if train.sketches is not None:
         links.append(groups.near_duplicates(train.sketches, train.examples.labels))
     return groups.joined(links, len(train.digests))

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from ptl_cli.batch import OnProgress, ignore_progress
+from ptl_cli.batch import OnProgress, ignore_progress, note_failures
 from ptl_cli.datasets.distortion import parse_distortion, stored_distortion
 from ptl_cli.errors import InputError
 from ptl_cli.geometry.poses import check_strength
@@ -16,7 +16,13 @@ from ptl_cli.runs.folder import Run
 from ptl_cli.workflows.training.choice import choose_model
 from ptl_cli.workflows.training.data import TrainingData, choose_held_out
 from ptl_cli.workflows.training.options import TrainOptions, flag
-from ptl_cli.workflows.training.record import Destination, Results, given_as_json, shared_settings
+from ptl_cli.workflows.training.record import (
+    Destination,
+    Results,
+    given_as_json,
+    lasting_name,
+    shared_settings,
+)
 from ptl_cli.workflows.training.sources import Source, open_source
 from ptl_cli.workflows.training.tangent import train_tangent
 
@@ -90,6 +96,7 @@ def _divided(
 ) -> TrainingData:
     distortion = parse_distortion(options.distortion, options.distort_seed)
     loaded = source.load(preprocessing, distortion, on_progress)
+    note_failures([reason for split in loaded.values() for reason in split.failures])
     return TrainingData(
         source.classes, preprocessing, distortion, loaded, choose_held_out(loaded, options)
     )
@@ -117,7 +124,7 @@ def resume(path: Path, options: TrainOptions, on_progress: OnProgress = ignore_p
 
 
 def _reopened(run: Run, team: Team, **settings: object) -> Run | None:
-    team.wait()  # until all have read it
+    team.any(False)  # waits until all have read it
     if not team.leads:
         return None
     run.update(results=None, **settings)
@@ -141,6 +148,7 @@ def _same_data(run: Run, options: TrainOptions, on_progress: OnProgress) -> Trai
     source = open_source(options.data or stored["source"])
     loaded = source.load(preprocessing, distortion, on_progress)
     data = TrainingData(source.classes, preprocessing, distortion, loaded, held)
-    if data.fingerprint != stored["sha256"]:
+    if data.fingerprint != stored["sha256"] or list(data.classes) != run.settings["classes"]:
         raise InputError(f"{source.name} has changed since {run.path} began, so it cannot resume")
+    stored["source"] = lasting_name(source.name)
     return data

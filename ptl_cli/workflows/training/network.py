@@ -94,7 +94,11 @@ def settings_of(trainer: Trainer) -> dict[str, Any]:
 def plan_of(trainer: Trainer, data: str) -> str:
     network, team = trainer.network, trainer.team
     places = ", ".join(layer.at for layer in network.layers)
-    layers = f"a {network.layers[0].views}-view PT layer at {places}" if places else "no PT layer"
+    layers = "no layer"
+    for first in network.layers[:1]:
+        layers = (
+            f"--layer {first.kind}" + f" of {first.views} views" * first.has_views + f" at {places}"
+        )
     model = (
         f"a pretrained {network.model.name}"
         if network.model.weights

@@ -9,7 +9,7 @@ from ptl_cli.errors import InputError
 from ptl_cli.networks.specs import Resize
 from ptl_cli.tangent.options import DistanceOptions, Variant
 
-LayerName = Literal["pt", "none"]
+LayerName = Literal["pt", "adaptive", "stn", "etn", "none"]
 RecipeName = Literal["default", "paper"]
 
 _NETWORKS = "layer views at per_channel interpolation recipe augment mirror epochs batch_size lr"

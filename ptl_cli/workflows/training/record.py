@@ -47,16 +47,21 @@ class Destination:
 
 def shared_settings(options: TrainOptions, data: TrainingData) -> dict[str, Any]:
     counts = {name: len(split) for name, split in data.splits.items()}
-    source = (
-        str(Path(options.source).resolve()) if Path(options.source).exists() else options.source
-    )
     return {
-        "data": {"source": source, "counts": counts, "sha256": data.fingerprint},
+        "data": {
+            "source": lasting_name(options.source),
+            "counts": counts,
+            "sha256": data.fingerprint,
+        },
         "distortion": data.distortion and asdict(data.distortion),
         "seed": options.seed,
         "options": given_as_json(options),
         "results": None,
     }
+
+
+def lasting_name(source: str) -> str:
+    return str(Path(source).resolve()) if Path(source).exists() else source
 
 
 def given_as_json(options: TrainOptions) -> dict[str, Any]:

@@ -37,7 +37,7 @@ def train_to_end(trainer: Trainer, run: Run | None, on_progress: OnProgress) -> 
         with _noting_signals() as signals, torch.random.fork_rng(devices=[]):
             for ends_epoch in trainer.steps():
                 on_progress(trainer.progress())
-                stops = trainer.team.summed(torch.tensor([len(signals)]))[0] > 0
+                stops = trainer.team.any(bool(signals))
                 if run and (
                     ends_epoch or stops or time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES
                 ):

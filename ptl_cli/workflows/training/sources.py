@@ -115,6 +115,10 @@ class FolderSource:
             loaded[name] = Loaded(
                 examples, digests, origins, cached.rows["sketch"], names, cached.failures
             )
+        if len(empty := np.setdiff1d(range(len(self.classes)), loaded["train"].examples.labels)):
+            name = self.classes[empty[0]]
+            reason = next((one for one in loaded["train"].failures if name in one), "none opens")
+            raise InputError(f"the class {name} has no image that can be used; {reason}")
         return loaded
 
 
@@ -126,9 +130,11 @@ def open_source(name: str) -> Source:
 
 
 def _origins(root: Path, names: list[str]) -> list[object]:
-    """`ptl distort` may have written the whole folder, or one of its splits or classes."""
-    originals = {}
-    for folder in {parent for name in names for parent in Path(name).parents[-3:]}:
+    """`ptl distort` may have written any folder here, perhaps from files in one above it."""
+    present, originals = set(names), {}
+    for folder in {parent for name in names for parent in Path(name).parents}:
         for output, file in recorded_originals(root / folder).items():
-            originals[(folder / output).as_posix()] = (folder / file).as_posix()
+            places = [(above / file).as_posix() for above in folder.parents]
+            found = next(filter(present.__contains__, places), (folder / file).as_posix())
+            originals[(folder / output).as_posix()] = found
     return [originals.get(name, name) for name in names]

@@ -20,8 +20,10 @@ MODEL = Path(__file__).with_name("model.onnx")
 def read(path: str, settings: dict[str, Any]) -> tuple[np.ndarray, bytes | None]:
     """Upright and opaque, as grey or RGB; and any colour profile."""
     image = ImageOps.exif_transpose(Image.open(path))
-    if image.mode.startswith(("I", "F")):
-        return np.array(image, np.float32 if image.mode == "F" else np.uint16), None
+    if image.mode.startswith(("I", "F")) or settings["dtype"] != "uint8":  # Pillow cuts deep colour
+        deep = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
+        if deep is not None and deep.dtype != np.uint8:
+            return np.atleast_3d(deep)[..., ::-1], None
     profile = image.info.get("icc_profile") if settings["dtype"] == "uint8" else None
     if image.mode == "CMYK" and profile:
         return np.array(in_srgb(image, profile)), None
@@ -60,15 +62,13 @@ def prepare(path: str, settings: dict[str, Any]) -> np.ndarray:
     pixels, profile = read(path, settings)
     pixels = resized(pixels, size, settings["resize"])
     pixels = np.atleast_3d(in_srgb(Image.fromarray(pixels), profile) if profile else pixels)
-    if pixels.dtype == settings["dtype"] and pixels.shape[2] == channels:
-        unit = pixels / settings["white"]
-    else:
-        unit = pixels / (
-            max(pixels.max(), 1) if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
-        )
-        unit = unit @ np.array([[0.299], [0.587], [0.114]]) if unit.shape[2] > channels else unit
-        if settings["dtype"] != "float32":
-            unit = np.rint(unit * settings["white"]) / settings["white"]
+    white = settings["white"]
+    if pixels.dtype != settings["dtype"]:
+        own = max(pixels.max(), 1) if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
+        pixels = pixels * (white / own)
+    if pixels.shape[2] > channels:
+        pixels = pixels @ np.array([[0.299], [0.587], [0.114]])
+    unit = (pixels if settings["dtype"] == "float32" else np.rint(pixels)) / white
     left, top = (size - unit.shape[1::-1]) // 2
     padded = np.zeros((size[1], size[0], channels), np.float32)
     padded[top : top + unit.shape[0], left : left + unit.shape[1]] = unit

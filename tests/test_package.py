@@ -46,6 +46,7 @@ def heavy_imports(*arguments):
         ["eval"],
         ["predict"],
         ["export"],
+        ["compare"],
         ["rectify"],
         ["tdist"],
     ],

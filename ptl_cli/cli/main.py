@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from ptl_cli import __version__
-from ptl_cli.cli import distort, evaluate, export, predict, rectify, tdist, train, views
+from ptl_cli.cli import compare, distort, evaluate, export, predict, rectify, tdist, train, views
 from ptl_cli.cli.console import BAD_INPUT, FAILED, INTERRUPTED, note, show_library_notes
 from ptl_cli.cli.options import examples
 from ptl_cli.errors import InputError, PtlError
@@ -32,6 +32,7 @@ app.command(epilog=train.EXAMPLES)(train.train)
 app.command("eval", epilog=evaluate.EXAMPLES)(evaluate.evaluate)
 app.command(epilog=predict.EXAMPLES)(predict.predict)
 app.command(epilog=export.EXAMPLES)(export.export)
+app.command(epilog=compare.EXAMPLES)(compare.compare)
 app.command(epilog=views.EXAMPLES)(views.views)
 app.command(epilog=rectify.EXAMPLES)(rectify.rectify)
 app.command(epilog=tdist.EXAMPLES)(tdist.tdist)

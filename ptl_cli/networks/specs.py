@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 Resize = Literal["pad", "squash", "crop"]
 OWN_MODELS = ("cnn", "tangent-knn", "tangent-svm")  # any other name is timm's
 LAYER_TITLES = {"pt": "PT layer", "adaptive": "Adaptive PT layer", "stn": "STN", "etn": "ETN"}
+WITH_VIEWS = ("pt", "adaptive")
 PAPER_PLACES = ("input", "conv1", "conv2", "conv3")  # where the paper's cnn has layers
 
 
@@ -46,7 +47,7 @@ class LayerSpec:
 
     @property
     def has_views(self) -> bool:
-        return self.kind in ("pt", "adaptive")
+        return self.kind in WITH_VIEWS
 
     def arguments(self) -> dict[str, Any]:
         """For `insert_layer`."""

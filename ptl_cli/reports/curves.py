@@ -83,6 +83,24 @@ def draw_sweep(strengths: Sequence[float], accuracies: Sequence[float], title: s
     return rendered(figure)
 
 
+def draw_errors(errors: Mapping[str, Sequence[float]], label: str) -> Picture:
+    """A dot for each run, and a bar for each row's mean."""
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import PercentFormatter
+
+    figure = Figure(figsize=(7.5, 1 + 0.38 * len(errors)), dpi=110, layout="constrained")
+    axes = figure.subplots()
+    for row, own in enumerate(errors.values()):
+        axes.barh(row, np.mean(own), 0.6, color="C0", alpha=0.35)
+        axes.plot(own, [row] * len(own), "o", color="C0", markersize=4)
+    axes.set_yticks(range(len(errors)), list(errors), parse_math=False)
+    axes.set(xlabel=label, ylim=(len(errors) - 0.5, -0.5))
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(axis="x", alpha=0.3)
+    axes.spines[["top", "right"]].set_visible(False)
+    return rendered(figure)
+
+
 def rendered(figure: "Figure") -> Picture:
     from matplotlib.backends.backend_agg import FigureCanvasAgg
 

@@ -1,6 +1,6 @@
 """The learned views: a row for each image and a column for each view."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from ptl_cli.geometry.homography import Size, frame_corners, project
 from ptl_cli.geometry.theta import source_from_output
 from ptl_cli.images.picture import Picture, to_unit
-from ptl_cli.networks.specs import LAYER_TITLES
+from ptl_cli.networks.specs import LAYER_TITLES, WITH_VIEWS
 from ptl_cli.reports.grid import INK, PALETTE, Cell, Outline, Panel, draw_grid
 
 if TYPE_CHECKING:
@@ -28,6 +28,20 @@ def draw_views(layers: Sequence["LayerViews"], labels: Sequence[str]) -> Picture
     return draw_grid(panels)
 
 
+def draw_outputs(images: np.ndarray, layers: Mapping[str, "LayerViews"]) -> Picture:
+    """The paper's figure: a row for each layer's output, under the inputs that all were given."""
+    rows = [("input", [Cell(to_unit(image)) for image in images])]
+    rows += [
+        (name, [_output(layer, row) for row in range(len(images))])
+        for name, layer in layers.items()
+    ]
+    return draw_grid([Panel("What each layer passes on", [], rows)])
+
+
+def _output(layer: "LayerViews", row: int) -> Cell:
+    return Cell(_stretched(_shown(layer.mixed[row], layer.at, clips=False)))
+
+
 def _panel(layer: "LayerViews", views: range, labels: Sequence[str]) -> Panel:
     colours = dict(zip(views, PALETTE, strict=False))
     outlines = [_outlines(theta, colours, layer.size) for theta in layer.theta]
@@ -35,12 +49,13 @@ def _panel(layer: "LayerViews", views: range, labels: Sequence[str]) -> Panel:
     reach = np.abs((points + 0.5) / layer.size - 0.5) - 0.5  # beyond the frame
     margin = min(np.max(reach, where=np.isfinite(reach), initial=0) + 0.04, _WIDEST_MARGIN)
 
-    rows, is_mixed = [], layer.kind in ("pt", "adaptive")
+    rows, is_mixed = [], layer.kind in WITH_VIEWS
     for row, label in enumerate(labels):
         source, *warped = _shown(np.stack([layer.inputs[row], *layer.views[row, views]]), layer.at)
-        mixed = _stretched(_shown(layer.mixed[row], layer.at, clips=False))
         shown = Cell(source, outlines[row % len(outlines)], margin)
-        rows.append((label, [shown, *map(Cell, warped), Cell(mixed)][: None if is_mixed else -1]))
+        rows.append(
+            (label, [shown, *map(Cell, warped), _output(layer, row)][: None if is_mixed else -1])
+        )
     columns = [
         ("input", INK),
         *((f"view {view + 1}", colour) for view, colour in colours.items()),

@@ -54,7 +54,7 @@ def train(
     with connected(team, options.device):
         if options.is_network:
             return _train_network(options, destination, team, on_progress)
-        source = _checked_source(options)
+        source = checked_source(options)
         data = _divided(source, choose_model(options, source)[1], options, on_progress)
         return Outcome(*train_tangent(options, data, destination, on_progress), data.failures)
 
@@ -63,7 +63,7 @@ def _train_network(
     options: TrainOptions, destination: Destination, team: Team, on_progress: OnProgress
 ) -> Outcome:
     with team.leader_first():
-        source = _checked_source(options)
+        source = checked_source(options)
         backbone, preprocessing = choose_model(options, source)
         # Only now, so that a mistake in the command is reported without waiting for torch.
         from ptl_cli.workflows.training import network, session
@@ -82,7 +82,7 @@ def _train_network(
     return Outcome(run, session.finish(trainer, run, data, destination.started), data.failures)
 
 
-def _checked_source(options: TrainOptions) -> Source:
+def checked_source(options: TrainOptions) -> Source:
     source = open_source(options.source)
     if options.test_share and "test" in source.splits:
         raise InputError(f"{options.source} has a test split; leave --test-share out")

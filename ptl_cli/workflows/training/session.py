@@ -49,7 +49,7 @@ def train_to_end(trainer: Trainer, run: Run | None, on_progress: OnProgress) -> 
         _log.info("Stopped. Go on with: %s", again)
         raise
     except Diverged as error:
-        raise PtlError(
+        raise Diverged(
             f"{error}; go on from the last good step with a lower --lr: {again}"
         ) from None
     except torch.OutOfMemoryError:

@@ -1,0 +1,1 @@
+"""`ptl compare`: many runs under one recipe, and their table."""

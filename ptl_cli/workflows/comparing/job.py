@@ -1,0 +1,119 @@
+"""Training every row with every seed. Whatever has been done already is kept."""
+
+import json
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ptl_cli.batch import OnProgress, ignore_progress, labelled
+from ptl_cli.datasets.sources import stem_of
+from ptl_cli.errors import InputError, PtlError
+from ptl_cli.images.write import write_pages
+from ptl_cli.networks.inspection import inspect_layers
+from ptl_cli.networks.network import Network
+from ptl_cli.networks.team import current_team
+from ptl_cli.networks.training import Diverged
+from ptl_cli.outputs import free_name, write_file
+from ptl_cli.reports.curves import draw_errors
+from ptl_cli.reports.views import draw_outputs
+from ptl_cli.runs.folder import DATA, SETTINGS, Run, open_run
+from ptl_cli.workflows.comparing.grid import Row
+from ptl_cli.workflows.comparing.table import Line, write_tables
+from ptl_cli.workflows.training.choice import choose_model
+from ptl_cli.workflows.training.job import checked_source, resume, train
+from ptl_cli.workflows.training.network import new_network
+from ptl_cli.workflows.training.options import TrainOptions, flag
+from ptl_cli.workflows.training.record import given_as_json
+
+VERSION = 1
+_RECORD = "compare.json"
+_log = logging.getLogger(__name__)
+
+
+def compare(
+    options: TrainOptions,
+    rows: Sequence[Row],
+    seeds: int,
+    output: Path | None = None,
+    on_progress: OnProgress = ignore_progress,
+) -> tuple[Path, list[Line]]:
+    """Seed by seed, so that a comparison that is cut short has all its rows."""
+    if not options.is_network or current_team().size > 1:
+        raise InputError("a comparison is of networks, in one process")
+    output = output or free_name(f"{stem_of(options.source)}-compare")
+    recipe = {
+        name: one for name, one in given_as_json(options).items() if name not in ("device", "seed")
+    }
+    _check_same_recipe(output, recipe)
+    table = _empty_table(options, rows)
+    write_file(output / _RECORD, json.dumps({"version": VERSION, "options": recipe}).encode())
+    _log.info("Comparing in %s; after a stop, repeat the command with -o %s", output, output)
+    for seed in range(options.seed, options.seed + seeds):
+        for line in table:
+            own = replace(_for_row(options, line.row), seed=seed)
+            progress = labelled(on_progress, f"{line.row.title}, seed {seed}")
+            if run := _trained(own, output / line.row.folder / f"seed-{seed}", progress):
+                line.runs.append(run)
+                write_tables(output, table)
+    if not any(line.runs for line in table):
+        raise PtlError("no run finished; lower --lr")
+    _draw(output, [line for line in table if line.runs])
+    return output, table
+
+
+def _check_same_recipe(output: Path, recipe: dict[str, object]) -> None:
+    if not output.exists() or (output.is_dir() and not any(output.iterdir())):
+        return
+    try:
+        record = json.loads((output / _RECORD).read_bytes())
+        earlier, is_newer = dict(record["options"]), record["version"] > VERSION
+    except (OSError, ValueError, KeyError, TypeError):
+        raise InputError(
+            f"{output} already exists, and is no comparison; choose another name"
+        ) from None
+    if is_newer:
+        raise InputError(f"{output} was written by a newer ptl; upgrade to open it")
+    for name in sorted(recipe.keys() | earlier.keys()):
+        if recipe.get(name) != earlier.get(name):
+            raise InputError(f"{output} was made with another {flag(name)}; choose another name")
+
+
+def _empty_table(options: TrainOptions, rows: Sequence[Row]) -> list[Line]:
+    """Building every network first finds a wrong place now, and not hours in."""
+    source = checked_source(options)
+    backbone, preprocessing = choose_model(options, source)
+    networks = (
+        new_network(_for_row(options, row), backbone, source.classes, preprocessing) for row in rows
+    )
+    counts = [sum(one.numel() for one in network.module.parameters()) for network in networks]
+    return [Line(row, [], count) for row, count in zip(rows, counts, strict=True)]
+
+
+def _for_row(options: TrainOptions, row: Row) -> TrainOptions:
+    return replace(options, **{name: value for name, value in row._asdict().items() if value})
+
+
+def _trained(options: TrainOptions, path: Path, on_progress: OnProgress) -> Run | None:
+    try:
+        if (path / SETTINGS).exists():
+            resume(path, options, on_progress)
+        else:
+            train(options, path, on_progress=on_progress)
+    except Diverged:
+        _log.info("Leaving out %s, whose loss stopped being finite", path)
+        return None
+    return open_run(path)
+
+
+def _draw(output: Path, table: Sequence[Line]) -> None:
+    for split in [name for name in ("test", "val") if table[0].accuracies(name)][:1]:
+        errors = {line.row.title: [1 - one for one in line.accuracies(split)] for line in table}
+        write_pages(output / "errors.png", [draw_errors(errors, f"{split} error")])
+    images = table[0].runs[0].arrays(DATA)["examples"]
+    layers = {
+        line.row.title: inspect_layers(Network.load(line.runs[0]), images)[0]
+        for line in table
+        if line.row.at
+    }
+    write_pages(output / "outputs.png", [draw_outputs(images, layers)])

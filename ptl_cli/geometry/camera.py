@@ -14,6 +14,7 @@ _FILM_DIAGONAL = math.hypot(36, 24)
 _USUAL_FOCAL_LENGTH = 30  # as on a phone's main camera
 _USUAL_SPREAD, _STATED_SPREAD = 0.35, 0.08  # of its logarithm: unknown, and as EXIF states it
 _TRIALS = np.linspace(-4, 4, 161)  # focal lengths, in spreads from the expected one
+_LIKELY = np.linspace(-2, 2, 5)
 
 
 @dataclass(frozen=True)
@@ -27,22 +28,21 @@ class Camera:
         `doubt` is how far from that they may be, in radians. Solving for it outright fails whenever
         one pair of sides is nearly parallel, so the expected focal length has a say.
         """
-        rays = self._rays(axes, _TRIALS)
+        rays = self._to_rays(_TRIALS) @ axes
         # Heavy tails, for a cropped photo or a thing that is no rectangle.
         surprise = 3 * np.log1p((_skew(rays) / doubt) ** 2 / 3) + _TRIALS**2
         return np.linalg.norm(rays[surprise.argmin()], axis=0)
 
-    def skew(self, axes: np.ndarray) -> float:
-        """The least by which the axes miss a right angle under a likely lens, in radians."""
-        return float(np.abs(_skew(self._rays(axes, _TRIALS[np.abs(_TRIALS) <= 2]))).min())
+    def skew(self, axes: np.ndarray) -> np.ndarray:
+        """The least by which (..., 3, 2) axes miss a right angle with a likely lens, in radians."""
+        skews = _skew(self._to_rays(_LIKELY) @ axes[..., None, :, :])
+        # Between two lenses that err either way, there is one that is exact.
+        return np.maximum(np.maximum(skews.min(axis=-1), -skews.max(axis=-1)), 0)
 
     def perpendicular(self, direction: np.ndarray, line: np.ndarray) -> np.ndarray:
         """The direction of an image `line`, given that it is at right angles to `direction`."""
         to_ray = self._to_rays(np.zeros(1))[0]
         return np.cross(to_ray.T @ to_ray @ direction, line)
-
-    def _rays(self, axes: np.ndarray, trials: np.ndarray) -> np.ndarray:
-        return self._to_rays(trials) @ axes
 
     def _to_rays(self, trials: np.ndarray) -> np.ndarray:
         spread = _STATED_SPREAD if self.focal_length else _USUAL_SPREAD
@@ -55,5 +55,5 @@ class Camera:
 
 
 def _skew(rays: np.ndarray) -> np.ndarray:
-    cosine = rays.prod(axis=2).sum(axis=1) / np.linalg.norm(rays, axis=1).prod(axis=1)
+    cosine = rays.prod(axis=-1).sum(axis=-1) / np.linalg.norm(rays, axis=-2).prod(axis=-1)
     return np.arcsin(cosine.clip(-1, 1))

@@ -12,7 +12,8 @@ from ptl_cli.geometry.homography import (
     project,
     quadrilateral_from_unit,
 )
-from ptl_cli.geometry.straight import frame_sides, sides_of
+from ptl_cli.geometry.polygons import area
+from ptl_cli.geometry.straight import frame_sides
 from ptl_cli.images.read import MOST_PIXELS
 from ptl_cli.rectification.corners import rectangle_from_corners
 from ptl_cli.rectification.lines.directions import (
@@ -32,7 +33,7 @@ from ptl_cli.rectification.threads import one_blas_thread
 
 _SHORTEST_SIDE = 32
 _LARGEST_AREA = 2  # times the input's
-_MOSTLY_PAPER = 0.7
+_MOSTLY_PAPER, _SURE = 0.7, 0.65
 _NOTHING = {
     "auto": "no page and no straight lines",
     "page": "no page",
@@ -60,8 +61,8 @@ def _search(photo: Photo, method: Search, look: Look) -> Rectified | None:
         outline = fit_outline(photo, proposal)
     if outline is None:
         return _without_outline(photo, method, paper > _MOSTLY_PAPER, look)
-    as_scan = _as_scan(photo, outline, look) if method == "auto" else None
-    return as_scan or _by_outline(photo, outline, look)
+    whole = _as_part(photo, outline, look) if method == "auto" else None
+    return whole or _by_outline(photo, outline, look)
 
 
 def _without_outline(photo: Photo, method: Search, is_paper: bool, look: Look) -> Rectified | None:
@@ -76,19 +77,28 @@ def _without_outline(photo: Photo, method: Search, is_paper: bool, look: Look) -
     )
 
 
-def _as_scan(photo: Photo, outline: Outline, look: Look) -> Rectified | None:
-    """The whole picture, if it is a scan: the outline may be a table's or an illustration's."""
-    tilts = np.abs(sides_of(outline.corners)[:, :2]).min(axis=1)
-    if tilts.max() < STRAIGHT:  # no camera is held this straight
+def _as_part(photo: Photo, outline: Outline, look: Look) -> Rectified | None:
+    """The whole picture, if the outline is only a table in a scan, or a window in a wall."""
+    sides = np.abs(outline.corners - np.roll(outline.corners, 1, axis=0))
+    if (sides.min(axis=1) < np.maximum(STRAIGHT * sides.max(axis=1), 0.7)).all():
+        # No camera is held this straight.
         return _unchanged(photo, Rectified("page", confidence=outline.confidence), look)
     surround = photo.surround(outline.corners)
     is_printed_on = surround.is_paper and surround.has_marks
     if (is_printed_on or outline.is_cut_off) and ruled_axes(photo.grey) == 2:
         return _unchanged(photo, Rectified("lines"), look)
-    directions = find_directions(photo.grey, photo.small_camera, True) if is_printed_on else None
-    if directions and (directions.is_frontal or directions.is_straight):
-        return _by_lines(photo, directions, look)
-    return None
+    is_doubtful = (
+        outline.confidence < _SURE and area(outline.corners) < math.prod(photo.camera.size) / 4
+    )
+    if not (is_printed_on or is_doubtful):
+        return None
+    directions = find_directions(photo.grey, photo.small_camera, is_printed_on)
+    if directions is None:
+        return None
+    is_scan = is_printed_on and (directions.is_frontal or directions.is_straight)
+    corners = outline.corners / photo.shrink
+    is_whole = is_scan or (is_doubtful and directions.goes_on_around(corners))
+    return _by_lines(photo, directions, look) if is_whole else None
 
 
 def _by_outline(photo: Photo, outline: Outline, look: Look) -> Rectified:

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from ptl_cli.geometry.camera import Camera
+from ptl_cli.geometry.straight import sides_of
 from ptl_cli.geometry.warp import warp_image
 from ptl_cli.rectification.lines.chains import level_segments
 from ptl_cli.rectification.lines.plane import Plane
@@ -23,6 +24,7 @@ _LEAST_SHARE, _LEAST_SIGNIFICANCE = 0.1, 8  # of all segments' weight, and of th
 _LONE_SHARE, _LONE_SIGNIFICANCE = 0.25, 15  # for rows on paper, with nothing across them
 _FIRM, _CLEAR = 0.003, 0.02  # the doubt of a ruled line or a row, and of a letter's stem
 _SETTLED = math.radians(0.4)
+_ALONG = math.radians(3)
 _STEM_ERROR = math.radians(2)
 STRAIGHT = math.radians(0.12)  # two pixels in a thousand
 
@@ -44,6 +46,18 @@ class Directions(NamedTuple):
     def is_frontal(self) -> bool:
         """Whether it is at most turned, as a scan is."""
         return all(np.ptp(self.plane.angles(axis)) < STRAIGHT for axis in (0, 1))
+
+    def goes_on_around(self, corners: np.ndarray) -> bool:
+        """Whether a quadrilateral lies along these directions, and most of the lines outside it."""
+        ends = np.stack([corners, np.roll(corners, -1, axis=0)], axis=1)
+        own, sides = Segments(ends, np.zeros(4), np.zeros(4)), sides_of(corners)
+        is_along = np.abs([misses(point, own) for point in self.plane.points]).min(axis=0) < _ALONG
+        margin = 0.02 * max(self.plane.camera.size)
+        for lines in self.lines:
+            is_outside = (lines.middles @ sides[:, :2].T + sides[:, 2]).min(axis=1) < -margin
+            if lines.weight[is_outside].sum() < 0.6 * lines.weight.sum():
+                return False
+        return bool(is_along.sum() >= 3)
 
 
 def find_directions(grey: np.ndarray, camera: Camera, is_paper: bool) -> Directions | None:
@@ -134,7 +148,7 @@ def _merit(pair: tuple[Family, Family], camera: Camera) -> float:
     if abs(np.linalg.det(towards(points, centre[None])[:, 0])) < math.sin(_NARROWEST):
         return 0.0
     support = math.prod(max(family.support, 0) for family in pair)
-    return math.sqrt(support) / (1 + (camera.skew(points.T) / _USUAL_SKEW) ** 2)
+    return math.sqrt(support) / (1 + (float(camera.skew(points.T)) / _USUAL_SKEW) ** 2)
 
 
 def _refined(grey: np.ndarray, plane: Plane, subject: np.ndarray) -> tuple[Plane, list[Segments]]:

@@ -14,6 +14,8 @@ from ptl_cli.rectification.photo import Photo
 
 _REACH = 1.2  # of the network's cells: how far from its side the edge may be
 _LEAST_CONFIDENCE, _LESS_IN_VIEW = 0.42, 0.15
+_PLAINLY_SEEN = 0.85
+_RAGGED = 0.014  # scatter of edge points over the page's size, at which confidence halves
 _LEAST_SHARE = 0.01  # of the frame
 
 
@@ -31,11 +33,7 @@ def fit_outline(photo: Photo, proposal: Proposal) -> Outline | None:
         return None
     cells = np.linalg.norm(sides_of(proposal.corners)[:, :2] * proposal.cell, axis=1)
     edges = _fit_edges(photo.rgb, proposal.corners, np.maximum(_REACH * cells, 3))
-    believed = proposal.outline[~is_open]
-    support = np.array([edge.support for edge in edges])[~is_open]
-    # A page that is cut off has fewer sides to go by, so the weakest one decides.
-    belief = believed.min() if is_open.any() else believed.mean()
-    confidence = float(proposal.overlap * np.sqrt(belief * support.mean()))
+    confidence = _confidence(proposal, edges)
     if confidence < _LEAST_CONFIDENCE + _LESS_IN_VIEW * is_open.any():
         return None
 
@@ -53,6 +51,18 @@ def fit_outline(photo: Photo, proposal: Proposal) -> Outline | None:
     scatter = np.mean([edge.scatter for edge in closer]) / np.sqrt(area(corners))
     corners, doubt = _from_top_left(corners_between(sides)), float(10 * scatter + 0.002)
     return Outline(corners, confidence, doubt, bool(is_open.any()))
+
+
+def _confidence(proposal: Proposal, edges: list[Edge]) -> float:
+    shown = ~proposal.is_frame
+    # A page that is cut off has fewer sides to go by, so the weakest one decides.
+    belief = proposal.outline.mean() if shown.all() else proposal.outline[shown].min()
+    support, scatter = np.array([(edge.support, edge.scatter) for edge in edges])[shown].mean(
+        axis=0
+    )
+    straightness = 1 / (1 + scatter**2 / (_RAGGED**2 * max(area(proposal.corners), 1)))
+    at_first = min(proposal.first_look / _PLAINLY_SEEN, 1) ** 2
+    return float(proposal.overlap * np.sqrt(belief * support) * straightness * at_first)
 
 
 def _fit_edges(pixels: np.ndarray, corners: np.ndarray, reaches: np.ndarray) -> list[Edge]:

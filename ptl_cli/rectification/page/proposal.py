@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptl_cli.geometry.homography import Size, is_convex, project
-from ptl_cli.geometry.straight import corners_between, fit_line, frame_sides
-from ptl_cli.geometry.warp import resize_matrix
+from ptl_cli.geometry.homography import Size, is_convex
+from ptl_cli.geometry.straight import corners_between, fit_line, frame_sides, sides_of
 from ptl_cli.rectification.page.network import CELLS, Belief, believe
 
 _GRID = Size(CELLS, CELLS)
@@ -18,7 +17,9 @@ _MOST_LINES = 8
 _FAINTEST = 0.08  # belief in an outline that still counts
 _STEPS = np.linspace(0.03, 0.97, 24)[:, None]
 _FRAME_OUTLINE = 0.3  # what the frame's edge counts as, where it stands in for a side
-_CLOSER_MARGIN, _MOST_LOOKS = 0.2, 2
+_MIDDLE_MARGIN = 0.2
+_CLOSER_MARGIN, _MOST_LOOKS = 0.25, 2
+_OUTLINE_WEIGHT, _SURE = 0.6, 1.15  # in a merit, whose overlap counts up to 1
 
 
 class Proposal(NamedTuple):
@@ -27,28 +28,54 @@ class Proposal(NamedTuple):
     overlap: float  # with the area that is believed to be the page
     outline: np.ndarray  # the mean belief along each side
     cell: np.ndarray  # the width and height in pixels that one belief stood for
+    first_look: float = 1.0  # the mean belief in it, when the whole picture was in view
+
+    @property
+    def merit(self) -> float:
+        return float(self.overlap + _OUTLINE_WEIGHT * self.outline.mean())
 
 
 def propose(rgb: np.ndarray) -> tuple[Proposal | None, float]:
     """The likeliest page, and the share of the picture that seems to be paper."""
-    belief, size = believe(rgb), Size.of(rgb)
-    proposal, seen = _best(belief, size), np.prod(size)
-    # Closer looks resolve what the first could not: a pile's top sheet, or a thin border.
+    belief, frame = believe(rgb), np.array([(0, 0), Size.of(rgb)])
+    found = [_looked_closer(rgb, _best(belief, frame))]
+    if found[0] is None or found[0].merit < _SURE:
+        # Clutter at the sides can merge with a small page, which is usually near the middle.
+        middle = (frame + (frame[::-1] - frame) * _MIDDLE_MARGIN).astype(int)
+        found.append(_looked_closer(rgb, _look(rgb, middle)))
+    best = max(filter(None, found), key=lambda proposal: proposal.merit, default=None)
+    if best is not None:
+        # Close up, any patch looks a little like a page, so the first look has a say.
+        centres = (_CENTRES + 0.5) * Size.of(rgb) / CELLS
+        covered = _inside(sides_of(best.corners), centres).all(axis=0)
+        best = best._replace(
+            first_look=belief.inside.ravel()[covered].sum() / max(covered.sum(), 1)
+        )
+    return best, float(belief.inside.mean())
+
+
+def _looked_closer(rgb: np.ndarray, proposal: Proposal | None) -> Proposal | None:
+    """That resolves what a first look cannot: a pile's top sheet, or a thin border."""
     for number in range(_MOST_LOOKS):
         if proposal is None:
             break
-        low, high = proposal.corners.min(axis=0), proposal.corners.max(axis=0)
-        margin = _CLOSER_MARGIN * (high - low) + 8
-        low, high = (np.clip(end, 0, size).astype(int) for end in (low - margin, high + margin))
-        if not (high > low).all() or (number and np.prod(high - low) > 0.75 * seen):
+        ends = np.quantile(proposal.corners, [0, 1], axis=0)
+        margin = _CLOSER_MARGIN * (ends[1] - ends[0]) + 8
+        box = np.clip(ends + np.outer([-1, 1], margin), 0, Size.of(rgb)).astype(int)
+        area = np.prod(box[1] - box[0])
+        if area <= 0 or (number and area > 0.75 * np.prod(proposal.cell * CELLS)):
             break
-        closer, seen = rgb[low[1] : high[1], low[0] : high[0]], np.prod(high - low)
-        proposal = _best(believe(closer), Size.of(closer))
-        proposal = proposal and proposal._replace(corners=proposal.corners + low)
-    return proposal, float(belief.inside.mean())
+        proposal = _look(rgb, box)
+    return proposal
 
 
-def _best(belief: Belief, size: Size) -> Proposal | None:
+def _look(rgb: np.ndarray, box: np.ndarray) -> Proposal | None:
+    (left, top), (right, bottom) = box
+    return _best(believe(rgb[top:bottom, left:right]), box)
+
+
+def _best(belief: Belief, box: np.ndarray) -> Proposal | None:
+    """For a belief about the part of the picture between the two corners in `box`."""
     inside = belief.inside.ravel()
     if inside.max() < 0.5:
         return None
@@ -64,15 +91,19 @@ def _best(belief: Belief, size: Size) -> Proposal | None:
     if not len(choices):
         return None
 
-    within = lines[:, :2] @ _CENTRES.T + lines[:, 2:] > 0
-    covered = within[choices].all(axis=1).astype(np.float32)
+    covered = _inside(lines, _CENTRES)[choices].all(axis=1).astype(np.float32)
     shared = covered @ inside
     overlap = shared / (covered.sum(axis=1) + inside.sum() - shared)
     is_frame = choices >= len(found)
     outline = np.where(is_frame, _FRAME_OUTLINE, _along_sides(belief.outline, corners))
-    best = (overlap + 0.3 * outline.mean(axis=1)).argmax()
-    in_pixels = project(resize_matrix(_GRID, size), corners[best])
-    return Proposal(in_pixels, is_frame[best], overlap[best], outline[best], np.divide(size, CELLS))
+    cell = (box[1] - box[0]) / CELLS
+    best = (overlap + _OUTLINE_WEIGHT * outline.mean(axis=1)).argmax()
+    in_pixels = (corners[best] + 0.5) * cell - 0.5 + box[0]
+    return Proposal(in_pixels, is_frame[best], overlap[best], outline[best], cell)
+
+
+def _inside(lines: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return lines[:, :2] @ points.T + lines[:, 2:] > 0
 
 
 def _lines(outline: np.ndarray) -> list[np.ndarray]:

@@ -205,6 +205,43 @@ def test_italics_and_blank_pages_are_unchanged(rng):
     assert rectify(scan).status == "unchanged"
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_two_rows_of_text_on_a_scan_are_unchanged(seed):
+    rng = np.random.default_rng(seed)
+    scan = np.full((1100, 850, 3), 240, np.uint8)
+    sheets.write(rng, scan[90:140, 70:-70], 22)
+    assert rectify(scan + rng.integers(0, 5, (1100, 850, 1), np.uint8)).status == "unchanged"
+
+
+@pytest.mark.parametrize("form", ["one bit", "drawing", "lid", "dark slide"])
+def test_a_crooked_scan_is_only_turned(rng, form):
+    scan = 255 - illustrated(rng) if form == "dark slide" else PAGE.copy()
+    if form == "drawing":
+        scan[360:] = scan[0, 0]
+        cv2.polylines(
+            scan, [np.int32([[200, 400], [380, 400], [540, 800], [130, 800]])], True, 0, 3
+        )
+    size, turn = (
+        scan.shape[1::-1],
+        np.vstack([cv2.getRotationMatrix2D((300, 400), 1.5, 1), [0, 0, 1]]),
+    )
+    crooked = cv2.warpPerspective(scan, turn, size, borderValue=scan[0, 0].tolist())
+    if form == "lid":
+        crooked[-30:] = crooked[:, -20:] = 12
+    result = rectify(crooked[..., 0] > 150 if form == "one bit" else crooked)
+    assert (result.status, result.method) == ("ok", "lines")
+    both = result.matrix @ turn
+    assert np.allclose(both[:2, :2], np.eye(2), atol=0.005)
+    assert np.abs(both[2, :2]).max() < 1e-5
+
+
+@pytest.mark.parametrize(("tone", "across", "down"), [(255, 5, 5), (0, 0, 150)])
+def test_a_straight_border_does_not_hide_a_crooked_page(tone, across, down):
+    photo, corners = seen()
+    framed = np.pad(photo, ((down, down), (across, across), (0, 0)), constant_values=tone)
+    assert worst_miss(rectify(framed), corners + np.array([across, down])) < 0.6
+
+
 @pytest.mark.parametrize("method", ["auto", "page", "lines"])
 def test_no_plane_fails_and_says_what_to_do(rng, method):
     clouds = cv2.resize(rng.integers(0, 200, (24, 30, 3), np.uint8), (600, 480), interpolation=2)

@@ -36,7 +36,10 @@ class Photo:
 
     @cached_property
     def grey(self) -> np.ndarray:
-        return cv2.cvtColor(self.rgb, cv2.COLOR_RGB2GRAY)
+        grey = cv2.cvtColor(self.rgb, cv2.COLOR_RGB2GRAY)
+        # In pure black and white, a slanted line is a staircase, whose steps are exactly level.
+        is_bilevel = len(np.unique(self.pixels[::17, ::13])) == 2
+        return cv2.GaussianBlur(grey, (0, 0), 4 / self.shrink) if is_bilevel else grey
 
     def surround(self, outline: np.ndarray | None = None) -> Surround:
         """Of an `outline` in the full image; without one, the whole picture."""

@@ -5,23 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from ptl_cli.geometry.homography import (
-    Size,
-    frame_corners,
-    pixels_from_unit,
-    project,
-    quadrilateral_from_unit,
-)
+from ptl_cli.geometry.homography import Size, affine
 from ptl_cli.geometry.polygons import area
-from ptl_cli.geometry.straight import frame_sides
-from ptl_cli.images.read import MOST_PIXELS
-from ptl_cli.rectification.corners import rectangle_from_corners
-from ptl_cli.rectification.lines.directions import (
-    STRAIGHT,
-    Directions,
-    find_directions,
-    ruled_axes,
-)
+from ptl_cli.rectification.borders import inside_borders
+from ptl_cli.rectification.framing import Found, by_lines, by_outline, unchanged
+from ptl_cli.rectification.lines.directions import find_directions
+from ptl_cli.rectification.lines.straightness import STRAIGHT, ruled_axes
 from ptl_cli.rectification.methods import Look, drawn
 from ptl_cli.rectification.options import Search
 from ptl_cli.rectification.page.outline import Outline, fit_outline
@@ -32,7 +21,6 @@ from ptl_cli.rectification.result import Rectified
 from ptl_cli.rectification.threads import one_blas_thread
 
 _SHORTEST_SIDE = 32
-_LARGEST_AREA = 2  # times the input's
 _MOSTLY_PAPER, _SURE = 0.7, 0.65
 _NOTHING = {
     "auto": "no page and no straight lines",
@@ -44,103 +32,89 @@ _NOTHING = {
 def straighten(
     pixels: np.ndarray, method: Search, look: Look, focal_length: float | None = None
 ) -> Rectified:
-    size = Size.of(pixels)
-    if min(size) >= _SHORTEST_SIDE:
+    size, found = Size.of(pixels), None
+    if is_searched := min(size) >= _SHORTEST_SIDE:
         with one_blas_thread():
-            if result := _search(Photo(pixels, focal_length), method, look):
-                return result
-    why = f"found {_NOTHING[method]}" if min(size) >= _SHORTEST_SIDE else "too small to search"
-    reason = f"{why}; give --corners, or a straight picture of it as --reference"
-    return Rectified("lines" if method == "lines" else "page", size, reason=reason)
+            found = _search_inside_borders(Photo(pixels, focal_length), method, look)
+    if found is None:
+        why = f"found {_NOTHING[method]}" if is_searched else "too small to search"
+        reason = f"{why}; give --corners, or a straight picture of it as --reference"
+        return Rectified("lines" if method == "lines" else "page", size, reason=reason)
+    look = replace(look, fill=look.fill or found.paper)
+    return drawn(replace(found.result, input_size=size), pixels, found.matrix, found.frame, look)
 
 
-def _search(photo: Photo, method: Search, look: Look) -> Rectified | None:
+def _search_inside_borders(photo: Photo, method: Search, look: Look) -> Found | None:
+    """Their edges are straight whatever the picture inside is, and would pass for its own."""
+    left, top, right, bottom = box = np.array(inside_borders(photo.grey)) * photo.shrink
+    is_whole = (box[2:] - box[:2] == np.multiply(photo.small_camera.size, photo.shrink)).all()
+    if is_whole or min(right - left, bottom - top) < _SHORTEST_SIDE:
+        return _search(photo, method, look)
+    found = _search(Photo(photo.pixels[top:bottom, left:right]), method, look)
+    if found is None:
+        return unchanged(photo, "lines") if ruled_axes(photo.grey) == 2 else None
+    result = found.result
+    if result.was_straight:
+        return unchanged(photo, result.method)
+    corners = None if result.corners is None else result.corners + box[:2]
+    result = replace(result, corners=corners, lines=tuple(ends + box[:2] for ends in result.lines))
+    return found._replace(result=result, matrix=found.matrix @ affine(1.0, -box[:2]))
+
+
+def _search(photo: Photo, method: Search, look: Look) -> Found | None:
     proposal, paper = propose(photo.rgb)
-    outline = None
-    if method != "lines" and (proposal := silhouette(photo.rgb) or proposal):
-        outline = fit_outline(photo, proposal)
+    # A straight silhouette is a border or a picture's edge, with perhaps a page inside it.
+    if (exact := silhouette(photo.rgb)) and not (proposal and _is_upright(exact.corners)):
+        proposal = exact
+    outline = fit_outline(photo, proposal) if proposal and method != "lines" else None
     if outline is None:
-        return _without_outline(photo, method, paper > _MOSTLY_PAPER, look)
-    whole = _as_part(photo, outline, look) if method == "auto" else None
-    return whole or _by_outline(photo, outline, look)
+        return _without_outline(photo, method, paper > _MOSTLY_PAPER)
+    whole = _as_part(photo, outline) if method == "auto" else None
+    return whole or by_outline(photo, outline, look.aspect)
 
 
-def _without_outline(photo: Photo, method: Search, is_paper: bool, look: Look) -> Rectified | None:
+def _without_outline(photo: Photo, method: Search, is_paper: bool) -> Found | None:
     if (ruled := ruled_axes(photo.grey)) == 2:
-        return _unchanged(photo, Rectified("lines"), look)
+        return unchanged(photo, "lines")
     is_scan = photo.surround().is_paper
     directions = find_directions(photo.grey, photo.small_camera, is_scan or is_paper)
     if directions is None:
-        return _unchanged(photo, Rectified("lines"), look) if is_scan or ruled else None
-    return (
-        _by_lines(photo, directions, look) if method != "page" or directions.is_straight else None
-    )
+        return unchanged(photo, "lines") if is_scan or ruled else None
+    return by_lines(photo, directions) if method != "page" or directions.is_straight else None
 
 
-def _as_part(photo: Photo, outline: Outline, look: Look) -> Rectified | None:
-    """The whole picture, if the outline is only a table in a scan, or a window in a wall."""
-    sides = np.abs(outline.corners - np.roll(outline.corners, 1, axis=0))
-    if (sides.min(axis=1) < np.maximum(STRAIGHT * sides.max(axis=1), 0.7)).all():
-        # No camera is held this straight.
-        return _unchanged(photo, Rectified("page", confidence=outline.confidence), look)
+def _as_part(photo: Photo, outline: Outline) -> Found | None:
+    """The whole picture, if the outline is only a picture in a scan, or a window in a wall."""
+    if _is_upright(outline.corners):
+        return unchanged(photo, "page")
     surround = photo.surround(outline.corners)
-    is_printed_on = surround.is_paper and surround.has_marks
-    if (is_printed_on or outline.is_cut_off) and ruled_axes(photo.grey) == 2:
-        return _unchanged(photo, Rectified("lines"), look)
-    is_doubtful = (
-        outline.confidence < _SURE and area(outline.corners) < math.prod(photo.camera.size) / 4
-    )
-    if not (is_printed_on or is_doubtful):
+    is_on_paper = surround.is_paper and surround.has_marks
+    if (is_on_paper or outline.is_cut_off) and ruled_axes(photo.grey) == 2:
+        return unchanged(photo, "lines")
+    is_frontal = _is_frontal(outline.corners)
+    is_small = area(outline.corners) < math.prod(photo.camera.size) / 4
+    is_doubtful = is_small and outline.confidence < _SURE
+    if not (is_on_paper or is_frontal or is_doubtful):
         return None
-    directions = find_directions(photo.grey, photo.small_camera, is_printed_on)
+    directions = find_directions(photo.grey, photo.small_camera, is_on_paper or is_frontal)
     if directions is None:
         return None
-    is_scan = is_printed_on and (directions.is_frontal or directions.is_straight)
-    corners = outline.corners / photo.shrink
-    is_whole = is_scan or (is_doubtful and directions.goes_on_around(corners))
-    return _by_lines(photo, directions, look) if is_whole else None
-
-
-def _by_outline(photo: Photo, outline: Outline, look: Look) -> Rectified:
-    size, corners = photo.camera.size, outline.corners
-    if look.aspect is None and _is_warped_frame(photo, corners):
-        matrix = pixels_from_unit(size) @ np.linalg.inv(quadrilateral_from_unit(corners))
-        rectangle = size
-    else:
-        matrix, rectangle = rectangle_from_corners(
-            corners, photo.camera, look.aspect, outline.doubt
-        )
-    result = Rectified("page", size, confidence=outline.confidence, corners=corners)
-    return drawn(result, photo.pixels, matrix, rectangle, look)
-
-
-def _is_warped_frame(photo: Photo, corners: np.ndarray) -> bool:
-    """Whether software warped an image inside its own frame, which so has its proportions."""
-    size = photo.camera.size
-    if np.abs((corners - frame_corners(size)) / size).max() > 0.45:
-        return False
-    gaps = (frame_sides(size) @ np.column_stack([corners, np.ones(4)]).T).min(axis=1)
-    is_pushed_inside = gaps.min() > -1 and 1 <= (gaps < 1).sum() <= 3  # all four is a fitted canvas
-    is_no_photo = photo.camera.skew(quadrilateral_from_unit(corners)[:, :2]) > math.radians(1)
-    return bool(is_pushed_inside or is_no_photo) and photo.surround(corners).is_one_colour
-
-
-def _by_lines(photo: Photo, directions: Directions, look: Look) -> Rectified:
-    size, to_full = photo.camera.size, photo.full_from_small
-    lines = tuple(found.through(to_full).ends for found in directions.lines)
-    result = Rectified("lines", size, confidence=directions.confidence, lines=lines)
-    if directions.is_straight:
-        return _unchanged(photo, result, look)
-    plane = directions.plane
-    centre = project(to_full, plane.centre[None])[0]
-    plane = replace(plane, points=plane.points @ to_full.T, centre=centre, camera=photo.camera)
-    most_pixels = min(_LARGEST_AREA * math.prod(size), 0.99 * MOST_PIXELS)
-    matrix, frame = plane.framed(most_pixels, np.concatenate(lines).reshape(-1, 2))
-    return drawn(result, photo.pixels, matrix, frame, look)
-
-
-def _unchanged(photo: Photo, result: Rectified, look: Look) -> Rectified:
-    size = photo.camera.size
-    return drawn(
-        replace(result, input_size=size, was_straight=True), photo.pixels, np.eye(3), size, look
+    around = directions.around(outline.corners / photo.shrink)
+    is_in_scan = is_frontal and (is_on_paper or around.max() > max(photo.small_camera.size))
+    is_in_wall = (
+        is_doubtful and (around > [0.6 * one.weight.sum() for one in directions.lines]).all()
     )
+    is_whole = is_in_scan or is_in_wall or (is_on_paper and directions.is_straight)
+    return by_lines(photo, directions) if is_whole else None
+
+
+def _is_upright(corners: np.ndarray) -> bool:
+    """No camera is held this straight."""
+    sides = np.abs(np.roll(corners, -1, axis=0) - corners)
+    return bool((sides.min(axis=1) < np.maximum(STRAIGHT * sides.max(axis=1), 0.7)).all())
+
+
+def _is_frontal(corners: np.ndarray) -> bool:
+    """No camera sees opposite sides so nearly equal."""
+    sides = np.roll(corners, -1, axis=0) - corners
+    return math.hypot(*sides[0] + sides[2]) < max(3 * STRAIGHT * math.sqrt(area(corners)), 2)

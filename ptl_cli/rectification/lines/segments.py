@@ -24,6 +24,9 @@ class Segments(NamedTuple):
     def middles(self) -> np.ndarray:
         return self.ends.mean(axis=1)
 
+    def length(self, most_doubt: float) -> float:
+        return float(self.weight[self.doubt < most_doubt].sum())
+
     def select(self, chosen: np.ndarray | slice) -> Self:
         return type(self)(*(part[chosen] for part in self))
 

@@ -14,7 +14,7 @@ from ptl_cli.rectification.lines.straightness import STRAIGHT, ruled_axes
 from ptl_cli.rectification.methods import Look, drawn
 from ptl_cli.rectification.options import Search
 from ptl_cli.rectification.page.outline import Outline, fit_outline
-from ptl_cli.rectification.page.proposal import propose
+from ptl_cli.rectification.page.proposal import Proposal, propose
 from ptl_cli.rectification.page.silhouette import silhouette
 from ptl_cli.rectification.photo import Photo
 from ptl_cli.rectification.result import Rectified
@@ -48,7 +48,7 @@ def _search_inside_borders(photo: Photo, method: Search, look: Look) -> Found | 
     """Their edges are straight whatever the picture inside is, and would pass for its own."""
     left, top, right, bottom = box = np.array(inside_borders(photo.grey)) * photo.shrink
     is_whole = (box[2:] - box[:2] == np.multiply(photo.small_camera.size, photo.shrink)).all()
-    if is_whole or min(right - left, bottom - top) < _SHORTEST_SIDE:
+    if is_whole or min(right - left, bottom - top) < _SHORTEST_SIDE or _warped_outline(photo):
         return _search(photo, method, look)
     found = _search(Photo(photo.pixels[top:bottom, left:right]), method, look)
     if found is None:
@@ -63,14 +63,18 @@ def _search_inside_borders(photo: Photo, method: Search, look: Look) -> Found | 
 
 def _search(photo: Photo, method: Search, look: Look) -> Found | None:
     proposal, paper = propose(photo.rgb)
-    # A straight silhouette is a border or a picture's edge, with perhaps a page inside it.
-    if (exact := silhouette(photo.rgb)) and not (proposal and _is_upright(exact.corners)):
-        proposal = exact
+    proposal = _warped_outline(photo) or proposal
     outline = fit_outline(photo, proposal) if proposal and method != "lines" else None
     if outline is None:
         return _without_outline(photo, method, paper > _MOSTLY_PAPER)
     whole = _as_part(photo, outline) if method == "auto" else None
     return whole or by_outline(photo, outline, look.aspect)
+
+
+def _warped_outline(photo: Photo) -> Proposal | None:
+    """A straight silhouette is only a border or a picture's edge, with perhaps a page inside."""
+    exact = silhouette(photo.rgb)
+    return None if exact is None or _is_upright(exact.corners) else exact
 
 
 def _without_outline(photo: Photo, method: Search, is_paper: bool) -> Found | None:
@@ -85,14 +89,15 @@ def _without_outline(photo: Photo, method: Search, is_paper: bool) -> Found | No
 
 def _as_part(photo: Photo, outline: Outline) -> Found | None:
     """The whole picture, if the outline is only a picture in a scan, or a window in a wall."""
-    if _is_upright(outline.corners):
-        return unchanged(photo, "page")
     surround = photo.surround(outline.corners)
+    is_small = area(outline.corners) < math.prod(photo.camera.size) / 4
+    if _is_upright(outline.corners):
+        is_clutter = is_small and not (surround.is_paper or surround.is_one_colour)
+        return (is_clutter and _without_outline(photo, "auto", False)) or unchanged(photo, "page")
     is_on_paper = surround.is_paper and surround.has_marks
     if (is_on_paper or outline.is_cut_off) and ruled_axes(photo.grey) == 2:
         return unchanged(photo, "lines")
     is_frontal = _is_frontal(outline.corners)
-    is_small = area(outline.corners) < math.prod(photo.camera.size) / 4
     is_doubtful = is_small and outline.confidence < _SURE
     if not (is_on_paper or is_frontal or is_doubtful):
         return None

@@ -24,7 +24,7 @@ from ptl_cli.geometry.poses import draw_poses, kept_in_frame, pose_matrices
 from ptl_cli.geometry.warp import warp_image
 
 NO_PLANES = ("n02102040", "n01440764", "n03888257")  # dogs, fish and parachutes
-FIRST_SEED = 100_000  # development used those below
+FIRST_SEED = 200_000  # development used those below
 
 
 def jaccard(corners, truth):

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -34,17 +34,13 @@ class Fitting:
 
     @property
     def row(self) -> np.dtype:
-        sketches = ("sketch", np.float16, SKETCH_SIDE**2)
-        return np.dtype(
-            [("image", self.dtype, self.shape), ("digest", np.int64), sketches], align=True
-        )
+        fields = [("image", self.dtype, self.shape), ("digest", "i8", ())]
+        return np.dtype([*fields, ("sketch", "f2", (SKETCH_SIDE**2,))], align=True)
 
 
 @dataclass(frozen=True)
 class Cached:
-    rows: (
-        np.ndarray
-    )  # one for each page: its "image", and the "digest" and "sketch" of its original
+    rows: np.ndarray  # for each page: its "image", and its original's "digest" and "sketch"
     files: np.ndarray  # each row's number in the listing
     failures: list[str]
 
@@ -56,25 +52,25 @@ def cached_photos(
     folder = _cache_root() / _hash([_VERSION, str(listed.root.resolve()), repr(fitting.key)])
     stamps = [_stamp(listed, number, poses) for number in range(len(listed))]
     path = folder / f"{_hash(stamps)}.rows"
-    earlier, old_rows = _newest(folder, fitting.row)
+    spans, rows_on_disk = _earlier(path, fitting.row)
     failures: list[str] = []
 
     def rows_of(number: int) -> np.ndarray:
-        if (span := earlier.get(stamps[number])) is not None:
-            return old_rows[slice(*span)]
+        if (span := spans.get(stamps[number])) is not None:
+            return rows_on_disk[slice(*span)]
         return _decoded(listed.pages(number), None if poses is None else poses[number], fitting)
 
     # Files that failed are tried again, since an extra may have been installed for them.
-    missing = [number for number, stamp in enumerate(stamps) if stamp not in earlier]
-    is_current = bool(earlier) and path.exists() and not _any_works(rows_of, missing, failures)
+    missing = [number for number, stamp in enumerate(stamps) if stamp not in spans]
+    is_current = bool(spans) and path.exists() and not _any_works(rows_of, missing, failures)
     if not is_current:
         failures.clear()
         _write(path, stamps, map_in_order(rows_of, range(len(listed)), on_progress), failures)
-        earlier, old_rows = _read(path, fitting.row)
-    if not len(old_rows):
+        spans, rows_on_disk = _read(path, fitting.row)
+    if not len(rows_on_disk):
         raise InputError(f"none of the {len(listed):,} images could be used; {failures[0]}")
-    counts = [np.ptp(earlier.get(stamp, 0)) for stamp in stamps]
-    return Cached(old_rows, np.arange(len(listed)).repeat(counts), failures)
+    counts = [np.ptp(spans.get(stamp, 0)) for stamp in stamps]
+    return Cached(rows_on_disk, np.arange(len(listed)).repeat(counts), failures)
 
 
 def _any_works(work: Callable[[int], Any], numbers: list[int], failures: list[str]) -> bool:
@@ -93,7 +89,9 @@ def _decoded(pages: list[Picture], pose: np.ndarray | None, fitting: Fitting) ->
     return rows
 
 
-def _write(path: Path, stamps: list[str], outcomes: Any, failures: list[str]) -> None:
+def _write(
+    path: Path, stamps: list[str], outcomes: Iterable[np.ndarray | PtlError], failures: list[str]
+) -> None:
     """The rows get their name last, so their index is always there."""
     spans, count = {}, 0
     with writing_file(path) as aside, aside.open("wb") as file:
@@ -109,9 +107,10 @@ def _write(path: Path, stamps: list[str], outcomes: Any, failures: list[str]) ->
             stale.unlink(missing_ok=True)
 
 
-def _newest(folder: Path, row: np.dtype) -> tuple[dict[str, list[int]], np.ndarray]:
+def _earlier(path: Path, row: np.dtype) -> tuple[dict[str, list[int]], np.ndarray]:
+    """The rows for these very files if they are there, or else any for this folder."""
     try:
-        return _read(max(folder.glob("*.rows"), key=lambda path: path.stat().st_mtime_ns), row)
+        return _read(path if path.exists() else max(path.parent.glob("*.rows")), row)
     except (OSError, ValueError):  # there is none, or only a part of one
         return {}, np.empty(0, row)
 

@@ -74,7 +74,7 @@ def _search(photo: Photo, method: Search, look: Look) -> Found | None:
 def _warped_outline(photo: Photo) -> Proposal | None:
     """A straight silhouette is only a border or a picture's edge, with perhaps a page inside."""
     exact = silhouette(photo.rgb)
-    return None if exact is None or _is_upright(exact.corners) else exact
+    return None if exact is None or _straight_sides(exact.corners) == 4 else exact
 
 
 def _without_outline(photo: Photo, method: Search, is_paper: bool) -> Found | None:
@@ -91,11 +91,11 @@ def _as_part(photo: Photo, outline: Outline) -> Found | None:
     """The whole picture, if the outline is only a picture in a scan, or a window in a wall."""
     surround = photo.surround(outline.corners)
     is_small = area(outline.corners) < math.prod(photo.camera.size) / 4
-    if _is_upright(outline.corners):
+    if (straight := _straight_sides(outline.corners)) == 4:
         is_clutter = is_small and not (surround.is_paper or surround.is_one_colour)
         return (is_clutter and _without_outline(photo, "auto", False)) or unchanged(photo, "page")
     is_on_paper = surround.is_paper and surround.has_marks
-    if (is_on_paper or outline.is_cut_off) and ruled_axes(photo.grey) == 2:
+    if (is_on_paper or outline.is_cut_off or straight > 1) and ruled_axes(photo.grey) == 2:
         return unchanged(photo, "lines")
     is_frontal = _is_frontal(outline.corners)
     is_doubtful = is_small and outline.confidence < _SURE
@@ -113,10 +113,10 @@ def _as_part(photo: Photo, outline: Outline) -> Found | None:
     return by_lines(photo, directions) if is_whole else None
 
 
-def _is_upright(corners: np.ndarray) -> bool:
-    """No camera is held this straight."""
+def _straight_sides(corners: np.ndarray) -> int:
+    """How many are straighter than any camera is held."""
     sides = np.abs(np.roll(corners, -1, axis=0) - corners)
-    return bool((sides.min(axis=1) < np.maximum(STRAIGHT * sides.max(axis=1), 0.7)).all())
+    return int((sides.min(axis=1) < np.maximum(STRAIGHT * sides.max(axis=1), 0.7)).sum())
 
 
 def _is_frontal(corners: np.ndarray) -> bool:

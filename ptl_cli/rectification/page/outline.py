@@ -14,7 +14,7 @@ from ptl_cli.rectification.photo import Photo
 
 _REACH = 1.2  # of the network's cells: how far from its side the edge may be
 _LEAST_CONFIDENCE, _LESS_IN_VIEW = 0.42, 0.15
-_PLAINLY_SEEN = 0.85
+_PLAINLY_SEEN, _UNMISTAKABLE = 0.85, 0.95
 _RAGGED = 0.014  # scatter of edge points over the page's size, at which confidence halves
 _LEAST_SHARE = 0.01  # of the frame
 
@@ -61,6 +61,8 @@ def _confidence(proposal: Proposal, edges: list[Edge]) -> float:
         axis=0
     )
     straightness = 1 / (1 + scatter**2 / (_RAGGED**2 * max(area(proposal.corners), 1)))
+    if proposal.first_look > _UNMISTAKABLE:  # then ragged edges are only bent or blurred
+        straightness = 1
     at_first = min(proposal.first_look / _PLAINLY_SEEN, 1) ** 2
     return float(proposal.overlap * np.sqrt(belief * support) * straightness * at_first)
 

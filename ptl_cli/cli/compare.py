@@ -59,15 +59,11 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Train layers, views and positions under one recipe, and tabulate them."""
-    options = flags.as_options(
-        {name: one for name, one in locals().items() if name not in ("layer", "views", "at")}
-    )
+    by_row = ("layer", "views", "at")
+    options = flags.as_options({name: one for name, one in locals().items() if name not in by_row})
     rows = make_rows(layer, views, at)
     if dry_run:
-        lines = [
-            *(row.title for row in rows),
-            f"{len(rows) * seeds} runs: {len(rows)} rows, {seeds} seeds",
-        ]
+        lines = [*(row.title for row in rows), f"{len(rows) * seeds} runs, with {seeds} seeds"]
         report(as_json, {"rows": [row._asdict() for row in rows], "seeds": seeds}, lines)
         return
     from ptl_cli.workflows.comparing.job import compare

@@ -82,11 +82,7 @@ def _config(name: str) -> timm.models.PretrainedCfg:
         except RuntimeError:  # an unknown tag
             pass
     close = difflib.get_close_matches(name, [*OWN_MODELS, *timm.list_models()], 3, 0.5)
-    hint = (
-        f"did you mean {' or '.join(close)}?"
-        if close
-        else f"use {', '.join(OWN_MODELS)} or a timm name"
-    )
+    hint = f"did you mean {' or '.join(close)}?" if close else "see ptl train --help"
     raise InputError(f"--model {name} is unknown; {hint}")
 
 

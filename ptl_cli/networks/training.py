@@ -26,7 +26,7 @@ _STATISTICS_IMAGES = 2048
 
 
 class Diverged(PtlError):
-    pass
+    """The loss or a weight is no longer finite."""
 
 
 @dataclass(frozen=True)
@@ -47,9 +47,8 @@ class Trainer:
         self.step, self._tally, self._seconds = 0, Tally(), 0.0
         self.history: list[Epoch] = []
         module, self._dtype = self.network.module, fastest_dtype(self.network.device)
-        self._optimizers = make_optimizers(
-            module, self.training, self._dtype, self.network.new_parameters()
-        )
+        new = self.network.new_parameters()
+        self._optimizers = make_optimizers(module, self.training, self._dtype, new)
         self._rates = [group["lr"] for group in self._groups()]
 
     def steps(self) -> Iterator[bool]:
@@ -79,14 +78,10 @@ class Trainer:
             epoch, (loss, accuracy, _) = len(self.history) + 1, self._tally.score()
         else:
             epoch, loss, accuracy = last.epoch, last.train_loss, last.train_accuracy
-        parts = [
-            f"epoch {epoch}/{self.training.epochs}",
-            f"loss {loss:.3f}",
-            f"accuracy {accuracy:.1%}",
-        ]
+        status = f"epoch {epoch}/{self.training.epochs}  loss {loss:.3f}  accuracy {accuracy:.1%}"
         if last and last.val_accuracy is not None:
-            parts.append(f"val {last.val_accuracy:.1%}")
-        return Progress(self.step, self.batches.total, "  ".join(parts))
+            status += f"  val {last.val_accuracy:.1%}"
+        return Progress(self.step, self.batches.total, status)
 
     def state(self) -> dict[str, Any]:
         self._require_finite(*(one.abs().max().item() for one in self.network.module.parameters()))
@@ -103,18 +98,15 @@ class Trainer:
         self.network.module.load_state_dict(state["weights"])
         for optimizer, own in zip(self._optimizers, state["optimizers"], strict=True):
             optimizer.load_state_dict(own)
-        self.step, self._tally, self._seconds = (
-            state["step"],
-            Tally(*state["tally"]),
-            state["seconds"],
-        )
+        self.step, self._seconds = state["step"], state["seconds"]
+        self._tally = Tally(*state["tally"])
         self.history = [Epoch(**epoch) for epoch in state["history"]]
 
     def _learn(
         self, forward: torch.nn.Module, images: Tensor, labels: Tensor, weight: float
     ) -> None:
         device = self.network.device
-        seed_torch((self.batches.seed, self.step, self.team.rank), device)
+        _seed_torch((self.batches.seed, self.step, self.team.rank), device)
         with torch.autocast(device.type, self._dtype, enabled=self._dtype != torch.float32):
             logits = forward(images).float()
         self.network.module.zero_grad()
@@ -147,9 +139,8 @@ class Trainer:
         train = self.batches.subset
         chosen = np.random.default_rng(0).permutation(len(train))[:_STATISTICS_IMAGES]
         parts = np.array_split(chosen, max(len(chosen) // max(self.training.batch_size, 2), 1))
-        update_bn(
-            (self.network.as_batch(train.read(part).images) for part in parts), self.network.module
-        )
+        batches = (self.network.as_batch(train.read(part).images) for part in parts)
+        update_bn(batches, self.network.module)
 
     def _groups(self) -> list[dict[str, Any]]:
         return [group for optimizer in self._optimizers for group in optimizer.param_groups]
@@ -160,7 +151,7 @@ class Trainer:
             raise Diverged(f"the loss stopped being finite in epoch {epoch}")
 
 
-def seed_torch(entropy: tuple[int, ...], device: torch.device) -> None:
+def _seed_torch(entropy: tuple[int, ...], device: torch.device) -> None:
     """Seeding every device is slow, so on the CPU it is that alone."""
     seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
     (torch.default_generator if device.type == "cpu" else torch).manual_seed(seed)

@@ -19,9 +19,8 @@ def with_hidden_sides(photo: Photo, sides: np.ndarray, is_open: np.ndarray) -> n
     """Each open side runs as the true one would, just beyond all that shows of the page."""
     shown = clipped(corners_between(sides), photo.small_camera.size, np.eye(3))
     _, after, opposite, before = np.roll(sides, -is_open.argmax(), axis=0)
-    direction = _across(
-        photo, shown, np.cross(before, after), None if is_open.sum() > 1 else opposite
-    )
+    end = None if is_open.sum() > 1 else opposite
+    direction = _across(photo, shown, np.cross(before, after), end)
     points, sides = np.column_stack([shown, np.ones(len(shown))]), sides.copy()
     for hidden in np.flatnonzero(is_open):
         candidates = np.cross(direction, points)

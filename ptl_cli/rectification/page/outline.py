@@ -57,9 +57,8 @@ def _confidence(proposal: Proposal, edges: list[Edge]) -> float:
     shown = ~proposal.is_frame
     # A page that is cut off has fewer sides to go by, so the weakest one decides.
     belief = proposal.outline.mean() if shown.all() else proposal.outline[shown].min()
-    support, scatter = np.array([(edge.support, edge.scatter) for edge in edges])[shown].mean(
-        axis=0
-    )
+    measures = np.array([(edge.support, edge.scatter) for edge in edges])
+    support, scatter = measures[shown].mean(axis=0)
     straightness = 1 / (1 + scatter**2 / (_RAGGED**2 * max(area(proposal.corners), 1)))
     if proposal.first_look > _UNMISTAKABLE:  # then ragged edges are only bent or blurred
         straightness = 1

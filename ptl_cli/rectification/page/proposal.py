@@ -48,9 +48,8 @@ def propose(rgb: np.ndarray) -> tuple[Proposal | None, float]:
         # Close up, any patch looks a little like a page, so the first look has a say.
         centres = (_CENTRES + 0.5) * Size.of(rgb) / CELLS
         covered = _inside(sides_of(best.corners), centres).all(axis=0)
-        best = best._replace(
-            first_look=belief.inside.ravel()[covered].sum() / max(covered.sum(), 1)
-        )
+        first_look = belief.inside.ravel()[covered].sum() / max(covered.sum(), 1)
+        best = best._replace(first_look=first_look)
     return best, float(belief.inside.mean())
 
 
@@ -66,7 +65,14 @@ def _looked_closer(rgb: np.ndarray, proposal: Proposal | None) -> Proposal | Non
         if area <= 0 or (number and area > 0.75 * np.prod(proposal.cell * CELLS)):
             break
         proposal = _look(rgb, box)
-    return proposal
+    return proposal if proposal and _ends_only_at_frame(proposal, Size.of(rgb)) else None
+
+
+def _ends_only_at_frame(proposal: Proposal, size: Size) -> bool:
+    """A page that runs out of a closer look, and not out of the picture, would be cut short."""
+    starts = proposal.corners[proposal.is_frame]
+    ends = np.roll(proposal.corners, -1, axis=0)[proposal.is_frame]
+    return not _inside(frame_sides(size) - [0, 0, 1], (starts + ends) / 2).all(axis=0).any()
 
 
 def _look(rgb: np.ndarray, box: np.ndarray) -> Proposal | None:

@@ -45,9 +45,8 @@ def new_trainer(network: Network, options: TrainOptions, data: TrainingData, tea
 
 
 def _overridden(training: Training, options: TrainOptions) -> Training:
-    return replace(
-        training, **{name: one for name, one in options.given.items() if name in _OVERRIDES}
-    )
+    given = {name: one for name, one in options.given.items() if name in _OVERRIDES}
+    return replace(training, **given)
 
 
 def _trainer(
@@ -65,9 +64,8 @@ def resumed_trainer(run: Run, options: TrainOptions, data: TrainingData, team: T
     has_state = (run.path / CHECKPOINT).exists()
     with run.rebuilding(), seeded(seed := run.settings["seed"]):
         network = Network.from_settings(run.settings)
-        stored = {
-            key: value for key, value in run.settings["training"].items() if key != "precision"
-        }
+        stored = dict(run.settings["training"])
+        del stored["precision"]  # which is the device's
         training = _overridden(Training(**stored), options)
     if not has_state:
         network.load_pretrained()
@@ -93,17 +91,12 @@ def settings_of(trainer: Trainer) -> dict[str, Any]:
 
 def plan_of(trainer: Trainer, data: str) -> str:
     network, team = trainer.network, trainer.team
-    places = ", ".join(layer.at for layer in network.layers)
     layers = "no layer"
-    for first in network.layers[:1]:
-        layers = (
-            f"--layer {first.kind}" + f" of {first.views} views" * first.has_views + f" at {places}"
-        )
-    model = (
-        f"a pretrained {network.model.name}"
-        if network.model.weights
-        else f"the {network.model.name}"
-    )
+    if network.layers:
+        first, places = network.layers[0], ", ".join(layer.at for layer in network.layers)
+        views = f" of {first.views} views" if first.has_views else ""
+        layers = f"--layer {first.kind}{views} at {places}"
+    model = ("a pretrained " if network.model.weights else "the ") + network.model.name
     where = f"{network.device}" + f", in {team.size} processes" * (team.size > 1)
     return f"Training {model} with {layers} on {data}, on the {where}"
 

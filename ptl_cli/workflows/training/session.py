@@ -38,9 +38,8 @@ def train_to_end(trainer: Trainer, run: Run | None, on_progress: OnProgress) -> 
             for ends_epoch in trainer.steps():
                 on_progress(trainer.progress())
                 stops = trainer.team.any(bool(signals))
-                if run and (
-                    ends_epoch or stops or time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES
-                ):
+                is_due = time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES
+                if run and (ends_epoch or stops or is_due):
                     _save(trainer, run, ends_epoch)
                     saved_at = time.monotonic()
                 if stops:
@@ -49,13 +48,9 @@ def train_to_end(trainer: Trainer, run: Run | None, on_progress: OnProgress) -> 
         _log.info("Stopped. Go on with: %s", again)
         raise
     except Diverged as error:
-        raise Diverged(
-            f"{error}; go on from the last good step with a lower --lr: {again}"
-        ) from None
+        raise Diverged(f"{error}; go on from before that with a lower --lr: {again}") from None
     except torch.OutOfMemoryError:
-        raise PtlError(
-            "the device ran out of memory; use a smaller --batch-size or --size"
-        ) from None
+        raise PtlError("the device is out of memory; lower --batch-size or --size") from None
 
 
 def finish(trainer: Trainer, run: Run | None, data: TrainingData, started: float) -> Results:

@@ -1,6 +1,5 @@
 """`ptl eval`: how well a run does on labelled images."""
 
-import heapq
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -26,9 +25,8 @@ from ptl_cli.workflows.using.scoring import Failed, score_all
 
 VERSION = 1
 STRENGTHS = (0.0, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4)
-_RECORD, _CONFUSION, _MISTAKES, _SWEEP = _FILES = list(
-    map(Path, ("eval.json", "confusion.png", "mistakes.png", "sweep.png"))
-)
+_RECORD, _CONFUSION, _MISTAKES, _SWEEP = "eval.json", "confusion.png", "mistakes.png", "sweep.png"
+_FILES = [Path(name) for name in (_RECORD, _CONFUSION, _MISTAKES, _SWEEP)]
 _MOST_MISTAKES = 24
 
 
@@ -66,11 +64,8 @@ def evaluate(
     check_folder(output, overwrite, [Path(options.data)] if options.data else [])
     check_replaceable(output, _FILES, _FILES if (output / _RECORD).is_file() else [])
     distortion, seed = _distortion(run, options)
-    trial = (
-        given_images(options.data, options.split)
-        if options.data
-        else own_images(run, options.split)
-    )
+    source, split = options.data, options.split
+    trial = given_images(source, split) if source else own_images(run, split)
     model = load_model(run.path, options.device)
     marks = _marked(model, trial, distortion, on_progress)
     figures = {"run": str(run.path), "data": trial.description, "output": str(output)}
@@ -82,9 +77,8 @@ def evaluate(
             write_pages(aside / _MISTAKES, [draw_mistakes(marks.mistakes)])
         if options.sweeps:
             accuracies = [_at_strength(model, trial, one, seed, on_progress) for one in STRENGTHS]
-            record["sweep"] = [
-                {"strength": s, "accuracy": a} for s, a in zip(STRENGTHS, accuracies, strict=True)
-            ]
+            points = zip(STRENGTHS, accuracies, strict=True)
+            record["sweep"] = [{"strength": at, "accuracy": score} for at, score in points]
             write_pages(aside / _SWEEP, [draw_sweep(STRENGTHS, accuracies, run.path.name)])
         (aside / _RECORD).write_text(json.dumps({"version": VERSION, **record}))
     return record
@@ -124,12 +118,10 @@ def _marked(
         marks.digests.append(one.digest)
         if said != truth:
             name = Path(trial.listed.names[trial.numbers[one.item]]).name
-            mistake = Mistake(
-                name, model.names[truth], model.names[said], one.shares[said], one.pixels
-            )
-            marks.mistakes = heapq.nlargest(
-                _MOST_MISTAKES, [*marks.mistakes, mistake], lambda one: one.score
-            )
+            labels = model.names[truth], model.names[said]
+            marks.mistakes.append(Mistake(name, *labels, one.shares[said], one.pixels))
+            marks.mistakes.sort(key=lambda mistake: -mistake.score)
+            del marks.mistakes[_MOST_MISTAKES:]
     if not marks.digests:
         raise PtlError(f"none of the images could be used; {marks.failures[0]}")
     return marks

@@ -61,9 +61,8 @@ def own_images(run: Run, split: str | None) -> Trial:
         return Trial(f"{source}, {name} split", name, splits[name], list(range(len(splits[name]))))
     held = _held_numbers(run, splits["train"])
     others = np.delete(np.arange(len(splits["train"])), held["val"] + held["test"]).tolist()
-    return Trial(
-        f"{source}, the run's {name} images", "train", splits["train"], held.get(name, others)
-    )
+    description = f"{source}, the run's {name} images"
+    return Trial(description, "train", splits["train"], held.get(name, others))
 
 
 def _held_numbers(run: Run, train: Listed) -> dict[str, list[int]]:

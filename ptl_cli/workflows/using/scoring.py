@@ -12,9 +12,8 @@ from ptl_cli.errors import PtlError
 from ptl_cli.images.picture import Picture
 from ptl_cli.workflows.using.models import Model
 
-Reader = Callable[
-    [Item], list[tuple[Picture, Picture]]
-]  # each page as it came, and as it is scored
+# Each page as it came, and as it is scored.
+Reader = Callable[[Item], list[tuple[Picture, Picture]]]
 
 
 class Scored(NamedTuple):
@@ -37,9 +36,8 @@ def score_all(
     waiting: deque[Scored | Failed] = deque()
 
     def prepare(item: Item) -> list[tuple[int, np.ndarray]]:
-        return [
-            (digest(own.pixels), model.preprocessing.prepared(shown)) for own, shown in read(item)
-        ]
+        fit = model.preprocessing.prepared
+        return [(digest(own.pixels), fit(shown)) for own, shown in read(item)]
 
     def prepared() -> Iterator[np.ndarray]:
         for number, pages in enumerate(map_in_order(prepare, items, on_progress)):
@@ -47,9 +45,8 @@ def score_all(
                 waiting.append(Failed(number, str(pages)))
                 continue
             for page, (own, pixels) in enumerate(pages, 1):
-                waiting.append(
-                    Scored(number, page if len(pages) > 1 else None, own, pixels, np.empty(0))
-                )
+                named = page if len(pages) > 1 else None
+                waiting.append(Scored(number, named, own, pixels, shares=np.empty(0)))
                 yield pixels
 
     for scores in model.scores_of_prepared(prepared()):

@@ -53,7 +53,7 @@ def step_seconds(*trainers, rounds):
 def layer(photos):
     options = TrainOptions(photos, "resnet18", views=16)
     plain, with_layer = step_seconds(
-        steps_of(replace(options, layer="none")), steps_of(options), rounds=16
+        steps_of(replace(options, layer="none")), steps_of(options), rounds=24
     )
     print(f"resnet18: {plain * 1e3:.0f} ms a step; 16 views add {with_layer / plain - 1:.1%}")
 

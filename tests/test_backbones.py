@@ -12,6 +12,7 @@ from safetensors.torch import save_file
 from torch import nn
 
 from ptl_cli import PerspectiveLayer, PtlError, insert_layer, load_model
+from ptl_cli.networks.stem import speed_up_stem
 
 TINY = "test_resnet"  # timm's own small one
 
@@ -64,6 +65,19 @@ def test_a_wrong_place_lists_the_right_ones_and_changes_nothing():
     assert not layers_of(model)
     with pytest.raises(PtlError, match="already has"):
         insert_layer(insert_layer(model))
+
+
+@pytest.mark.parametrize("size", [(20, 14), (9, 8)])
+def test_the_faster_stem_has_torchs_gradients(size):
+    plain = nn.Conv2d(3, 5, 7, stride=2, padding=3).double()
+    fast, images = copy.deepcopy(plain), torch.rand(2, 3, *size).double().requires_grad_()
+    speed_up_stem(fast)
+    assert type(fast) is not nn.Conv2d
+    ours, theirs = (
+        torch.autograd.grad(stem(images).relu_().square().sum(), [images, *stem.parameters()])
+        for stem in (fast, plain)
+    )
+    torch.testing.assert_close(ours, theirs)
 
 
 def test_weights_from_a_file_see_grey_images_as_they_were_trained_to(ptl):

@@ -31,6 +31,11 @@ def check_file(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None
     _check_writable(path.parent)
 
 
+def check_suffix(path: Path, *suffixes: str) -> None:
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"{path}: end the name of this output in {' or '.join(suffixes)}")
+
+
 def check_folder(path: Path, overwrite: bool, inputs: Collection[Path] = ()) -> None:
     """Refuse, before any work, a folder that may not or cannot be written. An empty one is free."""
     if path.exists():

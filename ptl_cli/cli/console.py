@@ -19,6 +19,10 @@ def note(text: object) -> None:
     print(one_line(text), file=sys.stderr)
 
 
+def exit_status(failures: int, inputs: int) -> int:
+    return 0 if not failures else FAILED if failures == inputs else SOME_FAILED
+
+
 def one_line(text: object) -> str:
     """A file's name may hold line breaks, terminal codes or bytes that are no text."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from ptl_cli.batch import note_failures
-from ptl_cli.cli.console import FAILED, SOME_FAILED, report, working
+from ptl_cli.cli.console import exit_status, report, working
 from ptl_cli.cli.options import Device, Json, Overwrite, examples
 from ptl_cli.errors import InputError
 
@@ -52,9 +52,7 @@ def predict(
     else:
         lines = [f"Wrote {len(entries):,} results to {output}"] if output else _table(entries)
         report(as_json, {"version": workflow.VERSION, "results": entries}, lines)
-    raise typer.Exit(
-        0 if not failures else FAILED if len(failures) == len(entries) else SOME_FAILED
-    )
+    raise typer.Exit(exit_status(len(failures), len(entries)))
 
 
 def _table(entries: list[dict[str, Any]]) -> list[str]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ptl_cli.batch import MOST_FAILURES_NAMED
-from ptl_cli.cli.console import FAILED, SOME_FAILED, note, report, working
+from ptl_cli.cli.console import exit_status, note, report, working
 from ptl_cli.cli.options import Fill, Json, Overwrite, examples
 from ptl_cli.rectification.options import FitOptions, Motion, Search, Solver
 from ptl_cli.workflows.rectify.request import Recipe, Request
@@ -116,9 +116,7 @@ def rectify(
     report(
         as_json, {"version": VERSION, "results": outcome.results, "reports": outcome.reports}, lines
     )
-    raise typer.Exit(
-        0 if not failures else FAILED if len(failures) == len(outcome.results) else SOME_FAILED
-    )
+    raise typer.Exit(exit_status(len(failures), len(outcome.results)))
 
 
 def _summary(outcome: "Outcome", failures: list[dict[str, Any]]) -> list[str]:

@@ -33,11 +33,11 @@ class Camera:
         surprise = 3 * np.log1p((_skew(rays) / doubt) ** 2 / 3) + _TRIALS**2
         return np.linalg.norm(rays[surprise.argmin()], axis=0)
 
-    def skew(self, axes: np.ndarray) -> np.ndarray:
-        """The least by which (..., 3, 2) axes miss a right angle with a likely lens, in radians."""
-        skews = _skew(self._to_rays(_LIKELY) @ axes[..., None, :, :])
+    def skew(self, axes: np.ndarray) -> float:
+        """The least by which the axes miss a right angle with a likely lens, in radians."""
+        skews = _skew(self._to_rays(_LIKELY) @ axes)
         # Between two lenses that err either way, there is one that is exact.
-        return np.maximum(np.maximum(skews.min(axis=-1), -skews.max(axis=-1)), 0)
+        return float(max(skews.min(), -skews.max(), 0))
 
     def perpendicular(self, direction: np.ndarray, line: np.ndarray) -> np.ndarray:
         """The direction of an image `line`, given that it is at right angles to `direction`."""

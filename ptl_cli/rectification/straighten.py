@@ -13,6 +13,7 @@ from ptl_cli.rectification.lines.directions import find_directions
 from ptl_cli.rectification.lines.straightness import STRAIGHT, ruled_axes
 from ptl_cli.rectification.methods import Look, drawn
 from ptl_cli.rectification.options import Search
+from ptl_cli.rectification.page.network import believe
 from ptl_cli.rectification.page.outline import Outline, fit_outline
 from ptl_cli.rectification.page.proposal import Proposal, propose
 from ptl_cli.rectification.page.silhouette import silhouette
@@ -62,11 +63,11 @@ def _search_inside_borders(photo: Photo, method: Search, look: Look) -> Found | 
 
 
 def _search(photo: Photo, method: Search, look: Look) -> Found | None:
-    proposal, paper = propose(photo.rgb)
-    proposal = _warped_outline(photo) or proposal
-    outline = fit_outline(photo, proposal) if proposal and method != "lines" else None
+    belief, outline = believe(photo.rgb), None
+    if method != "lines" and (proposal := _warped_outline(photo) or propose(photo.rgb, belief)):
+        outline = fit_outline(photo, proposal)
     if outline is None:
-        return _without_outline(photo, method, paper > _MOSTLY_PAPER)
+        return _without_outline(photo, method, float(belief.inside.mean()) > _MOSTLY_PAPER)
     whole = _as_part(photo, outline) if method == "auto" else None
     return whole or by_outline(photo, outline, look.aspect)
 

@@ -48,4 +48,4 @@ def _merit(pair: tuple[Family, Family], camera: Camera) -> float:
     if not could_be_plane(points, centre_of(pair), camera):
         return 0.0
     support = math.prod(max(family.support, 0) for family in pair)
-    return math.sqrt(support) / (1 + (float(camera.skew(points.T)) / _USUAL_SKEW) ** 2)
+    return math.sqrt(support) / (1 + (camera.skew(points.T) / _USUAL_SKEW) ** 2)

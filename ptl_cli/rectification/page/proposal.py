@@ -35,9 +35,9 @@ class Proposal(NamedTuple):
         return float(self.overlap + _OUTLINE_WEIGHT * self.outline.mean())
 
 
-def propose(rgb: np.ndarray) -> tuple[Proposal | None, float]:
-    """The likeliest page, and the share of the picture that seems to be paper."""
-    belief, frame = believe(rgb), np.array([(0, 0), Size.of(rgb)])
+def propose(rgb: np.ndarray, belief: Belief) -> Proposal | None:
+    """The likeliest page, from the `belief` about the whole picture."""
+    frame = np.array([(0, 0), Size.of(rgb)])
     found = [_looked_closer(rgb, _best(belief, frame))]
     if found[0] is None or found[0].merit < _SURE:
         # Clutter at the sides can merge with a small page, which is usually near the middle.
@@ -50,7 +50,7 @@ def propose(rgb: np.ndarray) -> tuple[Proposal | None, float]:
         covered = _inside(sides_of(best.corners), centres).all(axis=0)
         first_look = belief.inside.ravel()[covered].sum() / max(covered.sum(), 1)
         best = best._replace(first_look=first_look)
-    return best, float(belief.inside.mean())
+    return best
 
 
 def _looked_closer(rgb: np.ndarray, proposal: Proposal | None) -> Proposal | None:

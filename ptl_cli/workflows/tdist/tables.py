@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ptl_cli.errors import InputError
-from ptl_cli.outputs import as_cell, check_file, write_file, writing_csv, writing_file
+from ptl_cli.outputs import as_cell, check_file, check_suffix, write_file, writing_csv, writing_file
 from ptl_cli.tangent.pairwise import Neighbours
 
 VERSION = 1
@@ -19,8 +19,7 @@ def check_destination(
     path: Path, overwrite: bool, inputs: Iterable[Path], holds_matrix: bool
 ) -> None:
     suffixes = (".csv", ".npy") if holds_matrix else (".csv",)
-    if path.suffix.lower() not in suffixes:
-        raise InputError(f"{path}: end the name of this output in {' or '.join(suffixes)}")
+    check_suffix(path, *suffixes)
     check_file(path, overwrite, inputs)
     if _is_npy(path):
         check_file(_names_file(path), overwrite)

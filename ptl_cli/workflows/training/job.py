@@ -96,10 +96,10 @@ def _divided(
 ) -> TrainingData:
     distortion = parse_distortion(options.distortion, options.distort_seed)
     loaded = source.load(preprocessing, distortion, on_progress)
-    note_failures([reason for split in loaded.values() for reason in split.failures])
-    return TrainingData(
-        source.classes, preprocessing, distortion, loaded, choose_held_out(loaded, options)
-    )
+    held = choose_held_out(loaded, options)
+    data = TrainingData(source.classes, preprocessing, distortion, loaded, held)
+    note_failures(data.failures)
+    return data
 
 
 def resume(path: Path, options: TrainOptions, on_progress: OnProgress = ignore_progress) -> Outcome:

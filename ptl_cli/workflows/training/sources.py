@@ -14,7 +14,7 @@ from ptl_cli.datasets.folders import recorded_originals
 from ptl_cli.datasets.labelled import class_numbers, list_class_folders
 from ptl_cli.datasets.labels import number_labels
 from ptl_cli.datasets.sources import is_folder, load_dataset
-from ptl_cli.datasets.splits import digest, find_sources
+from ptl_cli.datasets.splits import digest
 from ptl_cli.errors import InputError, PtlError
 from ptl_cli.images.picture import white_level
 from ptl_cli.networks.preprocessing import Preprocessing, Sample
@@ -70,7 +70,8 @@ class ArraySource:
             is_curated = name != "train" or not Path(self.name).exists()
             sketches = None if is_curated else np.array(list(map(groups.sketch, split.pixels)))
             examples = Examples(images, self._labels[name])
-            loaded[name] = Loaded(examples, digests, find_sources(split).tolist(), sketches)
+            origins = digests if split.sources is None else split.sources
+            loaded[name] = Loaded(examples, digests, origins.tolist(), sketches)
         return loaded
 
 

@@ -14,7 +14,7 @@ from torch import nn
 from ptl_cli.datasets.sources import stem_of
 from ptl_cli.errors import InputError, PtlError
 from ptl_cli.networks.network import Network
-from ptl_cli.outputs import check_file, free_name, write_file
+from ptl_cli.outputs import check_file, check_suffix, free_name, write_file
 from ptl_cli.runs.folder import DATA, Run
 
 VERSION = 1
@@ -31,8 +31,7 @@ def export(run: Run, output: Path | None, overwrite: bool) -> tuple[Path, Path]:
             "exporting needs the extra [onnx]: pip install onnx onnxscript onnxruntime"
         )
     output = output or free_name(stem_of(str(run.path)), ".onnx")
-    if output.suffix.lower() != ".onnx":
-        raise InputError(f"{output}: end the name of this output in .onnx")
+    check_suffix(output, ".onnx")
     script = output.with_name(f"{output.stem}_predict.py")
     source = _SCRIPT.read_text().replace('"model.onnx"', ascii(output.name)).encode()
     check_file(output, overwrite)

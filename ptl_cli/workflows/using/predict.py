@@ -9,7 +9,7 @@ import numpy as np
 
 from ptl_cli.batch import OnProgress, ignore_progress
 from ptl_cli.errors import InputError
-from ptl_cli.outputs import as_cell, check_file, write_file, writing_csv
+from ptl_cli.outputs import as_cell, check_file, check_suffix, write_file, writing_csv
 from ptl_cli.runs.folder import Run
 from ptl_cli.workflows.inputs import Source, find_sources
 from ptl_cli.workflows.using.models import load_model
@@ -42,8 +42,7 @@ def predict(
 
 
 def check_output(path: Path, overwrite: bool, inputs: Sequence[str]) -> None:
-    if path.suffix.lower() not in (".csv", ".json"):
-        raise InputError(f"{path}: end the name of this output in .csv or .json")
+    check_suffix(path, ".csv", ".json")
     check_file(path, overwrite, map(Path, inputs))
 
 

@@ -30,12 +30,12 @@ from ptl_cli.workflows.training.sources import open_source
 
 def steps_of(options, in_memory=False):
     source = open_source(options.source)
-    backbone, preprocessing = choose_model(options, source)
-    network = new_network(options, backbone, source.classes, preprocessing)
-    subset = Subset.all_of(source.load(preprocessing, None, ignore_progress)["train"].examples)
+    model, preprocessing = choose_model(options, source)
+    network = new_network(options, model, source.classes, preprocessing)
+    subset = Subset.all_of(source.load(preprocessing, ignore_progress)["train"].examples)
     subset = Subset.all_of(subset.read()) if in_memory else subset
     training = training_of("default", network.model, 1, 1)
-    training = replace(training, batch_size=32 if backbone else 128)
+    training = replace(training, batch_size=32 if model.is_backbone else 128)
     return Trainer(Batches(network, subset, training, 0, ALONE), None).steps()
 
 

@@ -20,7 +20,7 @@ from studio.paint import SQUARE, log_uniform, through
 from ptl_cli import rectify
 from ptl_cli.batch import map_in_order
 from ptl_cli.geometry.homography import Size
-from ptl_cli.geometry.poses import draw_poses, kept_in_frame, pose_matrices
+from ptl_cli.geometry.poses import CornerMoves, kept_in_frame
 from ptl_cli.geometry.warp import warp_image
 
 NO_PLANES = ("n02102040", "n01440764", "n03888257")  # dogs, fish and parachutes
@@ -168,7 +168,8 @@ def scans(_):
 def round_trips(_):
     def work(rng):
         page = straight_page(rng)
-        matrix = pose_matrices(kept_in_frame(draw_poses(rng, 1, 0.2)), Size.of(page))[0]
+        moves, size = CornerMoves(0.2), Size.of(page)
+        matrix = kept_in_frame(moves.matrices(moves.draw(rng, 1), size), size, size)[0]
         result, frame = rectify(warp_image(page, matrix)), (SQUARE + 0.5) * Size.of(page)
         if result.matrix is None:
             return np.inf

@@ -22,7 +22,7 @@ from ptl_cli.networks.batches import Batches
 from ptl_cli.networks.network import Network
 from ptl_cli.networks.preprocessing import Preprocessing
 from ptl_cli.networks.recipes import OFFSET_SCALES, cnn_of, training_of
-from ptl_cli.networks.specs import CNN_SIDES, LayerSpec
+from ptl_cli.networks.specs import OWN_NETWORKS, LayerSpec
 from ptl_cli.networks.team import ALONE
 from ptl_cli.workflows.training.data import TrainingData
 from ptl_cli.workflows.training.sources import open_source
@@ -80,8 +80,8 @@ def main():
     parser.add_argument("--images", type=int, default=6400)
     options = parser.parse_args()
     source = open_source(options.data)
-    preprocessing = Preprocessing.chosen(source.sample(), None, CNN_SIDES, "pad")
-    loaded = source.load(preprocessing, None, ignore_progress)
+    preprocessing = Preprocessing.chosen(source.sample(), None, OWN_NETWORKS["cnn"], "pad")
+    loaded = source.load(preprocessing, ignore_progress)
     data = TrainingData(source.classes, preprocessing, None, loaded, {})
     examples = Subset.all_of(loaded["train"].examples).read(slice(options.images))
     print("| recipe, views | usual script | ptl | ptl, held to float32 |\n|---|---|---|---|")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ptl_cli.errors import PtlError
     from ptl_cli.layers.adaptive import AdaptivePerspectiveLayer
+    from ptl_cli.layers.augmentation import RandomHomography
     from ptl_cli.layers.insertion import insert_layer
     from ptl_cli.layers.perspective import PerspectiveLayer
     from ptl_cli.rectification.api import rectify
@@ -19,6 +20,7 @@ __all__ = [
     "AdaptivePerspectiveLayer",
     "PerspectiveLayer",
     "PtlError",
+    "RandomHomography",
     "TangentKNN",
     "TangentSVC",
     "insert_layer",
@@ -33,6 +35,7 @@ _HOMES = {
     "AdaptivePerspectiveLayer": "ptl_cli.layers.adaptive",
     "PerspectiveLayer": "ptl_cli.layers.perspective",
     "PtlError": "ptl_cli.errors",
+    "RandomHomography": "ptl_cli.layers.augmentation",
     "rectify": "ptl_cli.rectification.api",
     "TangentKNN": "ptl_cli.tangent.knn",
     "TangentSVC": "ptl_cli.tangent.svm",

@@ -16,7 +16,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MOST_FAILURES_NAMED = 200
-_CHUNK = 16  # items sent to a process at a time
+_CHUNK = 16  # the most items that are sent to a process at a time
 _task: Callable[[int], Any]  # in a forked worker
 
 
@@ -57,6 +57,7 @@ def map_in_order(
     items: Sequence[Item],
     on_progress: OnProgress = ignore_progress,
     holds_gil: bool = False,
+    workers: int | None = None,
 ) -> Generator[Result | PtlError, None, None]:
     """Each item's result, or the error that it raised.
 
@@ -71,7 +72,8 @@ def map_in_order(
             return error
 
     forks = holds_gil and sys.platform == "linux" and len(items) > 4 * _CHUNK
-    with closing((_on_processes if forks else _on_threads)(attempt, len(items))) as results:
+    spread = _on_processes if forks else _on_threads
+    with closing(spread(attempt, len(items), workers or usable_cores())) as results:
         for done, result in enumerate(results, 1):
             yield result
             on_progress(Progress(done, len(items), f"{done:,} of {len(items):,}"))
@@ -83,9 +85,10 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
-def _on_threads(task: Callable[[int], Result], count: int) -> Generator[Result, None, None]:
+def _on_threads(
+    task: Callable[[int], Result], count: int, workers: int
+) -> Generator[Result, None, None]:
     """Only a few results are in memory at a time."""
-    workers = usable_cores()
     pool = ThreadPoolExecutor(workers)
     pending: deque[Future[Result]] = deque()
     try:
@@ -97,7 +100,9 @@ def _on_threads(task: Callable[[int], Result], count: int) -> Generator[Result, 
         pool.shutdown(cancel_futures=True)
 
 
-def _on_processes(task: Callable[[int], Result], count: int) -> Generator[Result, None, None]:
+def _on_processes(
+    task: Callable[[int], Result], count: int, workers: int
+) -> Generator[Result, None, None]:
     from multiprocessing import get_context
 
     import cv2
@@ -105,8 +110,8 @@ def _on_processes(task: Callable[[int], Result], count: int) -> Generator[Result
     threads = cv2.getNumThreads()
     cv2.setNumThreads(1)  # a fork would inherit OpenCV's pool without its threads
     try:
-        with get_context("fork").Pool(usable_cores(), _start_worker, (task,)) as pool:
-            yield from pool.imap(_run_task, range(count), _CHUNK)
+        with get_context("fork").Pool(workers, _start_worker, (task,)) as pool:
+            yield from pool.imap(_run_task, range(count), min(count // (32 * workers) + 1, _CHUNK))
     finally:
         cv2.setNumThreads(threads)
 

@@ -5,12 +5,14 @@ import itertools
 import os
 import secrets
 import shutil
+import time
+import zlib
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from ptl_cli.errors import InputError
+from ptl_cli.errors import InputError, PtlError
 
 
 def free_name(stem: str | Path, suffix: str = "") -> Path:
@@ -44,7 +46,7 @@ def check_folder(path: Path, overwrite: bool, inputs: Collection[Path] = ()) -> 
             raise InputError(f"{path} holds the input {held[0]}; write to a folder of its own")
         if not path.is_dir():
             raise InputError(f"{path} is a file; give --output the name of a folder")
-        if not overwrite and any(path.iterdir()):
+        if not overwrite and any(not one.match(".ptl-*.partial") for one in path.iterdir()):
             raise InputError(f"{path} already exists; choose another name, or add --overwrite")
     _check_writable(path)
 
@@ -101,17 +103,39 @@ def writing_folder(path: Path, replaces: Iterable[Path] = ()) -> Iterator[Path]:
 
     Of what is in `path` already, the files in `replaces` are removed and the others stay.
     """
-    merges = path.is_dir()
-    aside = _aside(path if merges else path.parent)
+    aside = _aside(path if path.is_dir() else path.parent)
     aside.mkdir(parents=True)
     try:
         yield aside
-        if merges:
-            _merge(aside, path, replaces)
-        else:
-            aside.rename(path)
+        _move_in(aside, path, replaces)
     finally:
         shutil.rmtree(aside, ignore_errors=True)
+
+
+@contextmanager
+def resumable_folder(path: Path, job: str, replaces: Iterable[Path] = ()) -> Iterator[Path]:
+    """The same, but after an interruption or a full disk, the same `job` gets its folder back."""
+    home, started = path if path.is_dir() else path.parent, time.time()
+    prefix = f".ptl-{zlib.crc32(os.fsencode(path.resolve().name)):08x}-"
+    aside = home / f"{prefix}{job}.partial"
+    aside.mkdir(parents=True, exist_ok=True)
+    try:
+        yield aside
+    except PtlError:
+        shutil.rmtree(aside, ignore_errors=True)
+        raise
+    _move_in(aside, path, replaces)
+    shutil.rmtree(aside, ignore_errors=True)
+    for other in home.glob(f"{prefix}*.partial"):  # of jobs for this folder that were given up
+        if all(entry.stat().st_mtime < started for entry in os.scandir(other)):
+            shutil.rmtree(other, ignore_errors=True)
+
+
+def _move_in(aside: Path, path: Path, replaces: Iterable[Path]) -> None:
+    if aside.parent == path:
+        _merge(aside, path, replaces)
+    else:
+        aside.rename(path)
 
 
 def _merge(source: Path, target: Path, replaces: Iterable[Path]) -> None:

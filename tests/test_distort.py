@@ -12,6 +12,8 @@ from PIL import Image
 from torchvision import datasets
 
 from ptl_cli import batch
+from ptl_cli.datasets import folder_plan, folders
+from ptl_cli.workflows.distorting import job
 
 
 def photo(name, size=(60, 40), seed=0):
@@ -159,17 +161,98 @@ def test_overwrite_removes_only_what_ptl_wrote(ptl, refused):
     assert np.array_equal(Image.open("out/mine.png"), mine)
 
 
-def test_an_interruption_leaves_the_earlier_output_whole(ptl, monkeypatch):
-    photo("in/a.png")
-    ptl("distort", "in", "-o", "out")
-    before = contents(".")
-
+def interrupted(ptl, monkeypatch, *arguments):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(batch, "Progress", interrupt)
-    assert ptl("distort", "in", "-o", "out", "--overwrite", "--seed", 1).status == 130
-    assert contents(".") == before
+    with monkeypatch.context() as patch:
+        patch.setattr(folders, "Progress", interrupt)
+        outcome = ptl("distort", *arguments)
+    assert outcome.status == 130
+
+
+def test_an_interruption_leaves_the_earlier_output_whole(ptl, monkeypatch):
+    photo("in/a.png")
+    ptl("distort", "in", "-o", "out")
+    before = contents("out")
+    interrupted(ptl, monkeypatch, "in", "-o", "out", "--overwrite", "--seed", 1)
+    assert before.items() < contents("out").items()
+    ptl("distort", "in", "-o", "out", "--overwrite")
+    assert contents("out") == before
+
+
+def test_a_stopped_job_resumes_to_the_same_bytes(ptl, monkeypatch):
+    for number in range(100):
+        photo(f"in/{number:02}.jpg", seed=number)
+    interrupted(ptl, monkeypatch, "in", "-o", "out")
+    assert not Path("out").exists()
+    (aside,) = Path().glob(".ptl-*")
+    (aside / "03.jpg").write_bytes(b"")
+    with (aside / ".journal").open("a") as journal:
+        journal.write('{"number": 40, "cop')
+    photo("in/05.jpg", seed=500)
+    assert "Resuming after 30 of 100" in ptl("distort", "in", "-o", "out").stderr
+    ptl("distort", "in", "-o", "whole")
+    assert contents("out") == contents("whole")
+    assert sorted(path.name for path in Path().iterdir()) == ["in", "out", "whole"]
+
+
+def test_many_files_are_warped_as_few_are(ptl, monkeypatch):
+    for number in range(70):
+        photo(f"in/{number}.png", (20 + number % 3, 16), seed=number)
+    ptl("distort", "in", "-o", "few", "--fill", "teal")
+    monkeypatch.setattr(job, "_MANY_BYTES", 0)
+    monkeypatch.setattr(folder_plan, "_CHUNK_FILES", 1)  # enough chunks for processes
+    ptl("distort", "in", "-o", "many", "--fill", "teal")
+    assert record("few") == record("many")
+    for line in record("few"):
+        few, many = (cv2.imread(f"{folder}/{line['output']}") for folder in ("few", "many"))
+        assert cv2.absdiff(few, many).max() <= 1
+
+
+def test_copies_of_one_image_fill_a_folder(ptl):
+    original = photo("a.png")
+    assert ptl("distort", "a.png", "--copies", 3, "--json").json["count"] == 3
+    assert ptl("distort", "digits:test:3", "--copies", 2, "--json").json["count"] == 2
+    for line in record("a-distorted"):
+        distorted = np.asarray(Image.open(Path("a-distorted", line["output"])))
+        assert_made_by(line["matrix"], original, distorted)
+
+
+def test_a_roll_is_opencvs_rotation_and_a_range_varies(ptl):
+    photo("in/a.png")
+    turned = ptl("distort", "in/a.png", "--roll", -30, "--no-keep-in-frame", "--json").json
+    expected = cv2.getRotationMatrix2D((29.5, 19.5), -30, 1)
+    np.testing.assert_allclose(turned["matrix"], [*expected, [0, 0, 1]], atol=1e-9)
+    ptl("distort", "in", "-o", "out", "--tilt", "10:50", "--copies", 8)
+    corners = np.array([[[0.0, 0], [59, 0], [59, 39], [0, 39]]])
+    moved = [cv2.perspectiveTransform(corners, np.array(one["matrix"]))[0] for one in record("out")]
+    narrowing = {(quad[1, 0] - quad[0, 0]) / (quad[2, 0] - quad[3, 0]) for quad in moved}
+    assert len(narrowing) == 8
+    assert max(narrowing) < 1
+
+
+@pytest.mark.parametrize(
+    "given", ["1,0,5,0,1,2,0,0,1", "[[-2 0 -10] [0 -2 -4] [0 0 -2]]", "m.json"]
+)
+def test_a_given_matrix_is_applied_as_it_is(ptl, given):
+    original = photo("a.png")
+    Path("m.json").write_text('{"count": 1, "matrix": [[1, 0, 5], [0, 1, 2], [0, 0, 1]]}')
+    result = ptl("distort", "a.png", "--matrix", given, "--json").json
+    assert result["matrix"] == [[1, 0, 5], [0, 1, 2], [0, 0, 1]]
+    assert np.array_equal(np.asarray(Image.open(result["output"]))[2:, 5:], original[:-2, :-5])
+
+
+def test_the_projective_preset_makes_its_own_splits(ptl):
+    original = save_set(train=30, test=4)
+    ptl("distort", "set.npz", "-o", "out.npz", "--preset", "projective-mnist", "--copies", 8)
+    made = np.load("out.npz")
+    counts = [made[f"{split}_images"].shape for split in ("train", "val", "test")]
+    assert counts == [(160, 64, 64), (10, 64, 64), (32, 64, 64)]
+    assert not set(made["train_sources"]) & set(made["val_sources"])
+    digit, matrix = original["train_images"][made["val_sources"][3]], made["val_matrices"][3]
+    expected = cv2.warpPerspective(digit, matrix, (64, 64), flags=cv2.INTER_CUBIC)
+    assert np.array_equal(made["val_images"][3], expected)
 
 
 def test_a_set_keeps_its_labels_and_saves_true_matrices(ptl):
@@ -273,7 +356,16 @@ def test_no_network_is_one_line_with_the_fix(ptl, monkeypatch):
         ("a.png -o a.png --overwrite", "also an input"),
         ("a.png -o out.xyz", "out.xyz"),
         ("a.png -o a.png/out.png", "a.png is a file"),
-        ("a.png --copies 2", "--copies"),
+        ("a.png --copies 2 -o out.png", "must be a folder"),
+        ("a.png --tilt 90", "between -90 and 90"),
+        ("a.png --pan 20:-20", "the lower end first"),
+        ("a.png --roll a-lot", "--roll takes degrees"),
+        ("a.png --fov 40", "alone moves nothing"),
+        ("a.png --tilt 5 --strength 0.1", "not both"),
+        ("a.png --pan 85 --fov 150", "cannot be kept in the frame"),
+        ("a.png --matrix 1,2,3", "9 numbers"),
+        ("a.png --matrix 1,0,0,0,1,0,0,nan,1", "finite"),
+        ("a.png --matrix 1,2,3,2,4,6,0,0,1", "no inverse"),
         ("a.png --strength nan", "strength"),
         ("a.png --unwarped 2", "unwarped"),
         ("a.png --fill blurple", "blurple"),

@@ -1,13 +1,20 @@
 import cv2
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from ptl_cli.geometry.homography import UNIT_SQUARE, Size, frame_corners, project
-from ptl_cli.geometry.poses import draw_poses, kept_in_frame, pose_matrices
+from ptl_cli.geometry.poses import CameraTurns, CornerMoves, ProjectiveMnist, kept_in_frame
 from ptl_cli.geometry.theta import matrix_from_theta, theta_from_matrix
-from ptl_cli.geometry.warp import resize_matrix, warp_image
+from ptl_cli.geometry.warp import resize_matrix, warp_image, warp_planes
+from ptl_cli.geometry.warp_plan import plan_warps
 
 SIZE = Size(90, 40)
+pose_matrices = CornerMoves(0).matrices
+
+
+def draw_poses(rng, count, strength):
+    return CornerMoves(strength).draw(rng, count)
 
 
 def test_a_pose_matrix_is_the_one_that_opencv_finds(rng):
@@ -33,10 +40,53 @@ def test_strong_poses_are_convex_and_not_mirrored(rng):
 
 def test_kept_in_frame_moves_only_what_sticks_out(rng):
     poses = draw_poses(rng, 3000, 0.3)
-    kept, inside = kept_in_frame(poses), ((poses >= 0) & (poses <= 1)).all(axis=(1, 2))
+    matrices = kept_in_frame(pose_matrices(poses, SIZE), SIZE, SIZE)
+    kept = (project(matrices, frame_corners(SIZE)) + 0.5) / SIZE
+    inside = ((poses >= 0) & (poses <= 1)).all(axis=(1, 2))
     assert np.abs(kept - 0.5).max() <= 0.5 + 1e-12
     assert inside.any()
     np.testing.assert_allclose(kept[inside], poses[inside])
+
+
+def test_a_camera_sees_what_opencvs_pinhole_does(rng):
+    camera = CameraTurns([[-60, 60], [-60, 60], [-180, 180], [20, 70]])
+    poses, centre = camera.draw(rng, 20), (np.array(SIZE) - 1) / 2
+    points = rng.uniform(0, SIZE, (9, 2))
+    for (tilt, pan, roll, fov), matrix in zip(poses, camera.matrices(poses, SIZE), strict=True):
+        focal = SIZE.width / 2 / np.tan(fov / 2)
+        turn = Rotation.from_euler("yxz", [-pan, -tilt, -roll]).as_rotvec()
+        lens = np.array([[focal, 0, centre[0]], [0, focal, centre[1]], [0, 0, 1]])
+        plane = np.c_[points - centre, np.zeros(9)]
+        expected, _ = cv2.projectPoints(plane, turn, np.array([0, 0, focal]), lens, None)
+        np.testing.assert_allclose(project(matrix, points), expected[:, 0], atol=1e-6)
+
+
+def test_projective_poses_have_the_benchmarks_ranges(rng):
+    kind = ProjectiveMnist()
+    poses = kind.draw(rng, 20_000)
+    triangles = np.linalg.qr(poses[:, :2, :2])[1]
+    across, down = abs(triangles[:, 0, 0]), abs(triangles[:, 1, 1])
+    shear, reach = triangles[:, 0, 1] / down, abs(poses[:, 2, :2]).sum(axis=1) * 28 / 64
+    drawn = [np.sqrt(across * down), np.sqrt(across / down), shear, reach]
+    np.testing.assert_allclose(np.min(drawn, axis=1), [1, 1 / 1.5, -1.5, 0], atol=0.02)
+    np.testing.assert_allclose(np.max(drawn, axis=1), [2, 1.5, 1.5, 0.8], atol=0.02)
+    np.testing.assert_allclose(project(kind.matrices(poses, (28, 28)), np.full((1, 2), 13.5)), 31.5)
+
+
+@pytest.mark.parametrize(
+    "shape", [(1, 40, 90, 1, "u1"), (1, 1, 700, 3, "u1"), (3, 33, 20, 1, "f4")]
+)
+def test_the_compiled_warp_is_opencvs_to_within_rounding(rng, shape):
+    images = rng.integers(0, 256, (40, *shape[:4])).astype(shape[4])
+    size = Size.of(images[0, 0])
+    matrices = pose_matrices(draw_poses(rng, 40, 0.45), size)
+    horizon = [[1, 0, 0], [0, 1, 0], [-0.07, 0, 1]]
+    matrices[:4] = np.eye(3), np.diag([0.1, 0.1, 1]), np.full((3, 3), np.nan), horizon
+    plan = plan_warps(matrices, size, (31, 47))
+    plain, compiled = (
+        warp_planes(images, plan, Size(31, 47), 9, method) for method in ("bilinear", "compiled")
+    )
+    np.testing.assert_allclose(np.float32(compiled), plain, atol=1 if shape[4] == "u1" else 0.1)
 
 
 def test_the_two_conventions_are_inverses(rng):

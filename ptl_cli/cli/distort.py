@@ -3,20 +3,30 @@
 import shlex
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ptl_cli.cli.console import SOME_FAILED, note, report, working
+from ptl_cli.batch import note_failures
+from ptl_cli.cli.console import SOME_FAILED, report, working
 from ptl_cli.cli.options import Fill, Json, Overwrite, Seed, examples
-from ptl_cli.errors import InputError
+from ptl_cli.outputs import free_name
+
+if TYPE_CHECKING:
+    from ptl_cli.workflows.distorting.job import Distorted
+    from ptl_cli.workflows.distorting.request import Request
 
 EXAMPLES = examples(
     "ptl distort",
     "ptl distort page.png -o crooked.png --fill white",
     "ptl distort photos/ --strength 0.3 --copies 4",
+    "ptl distort yolo-set/ --tilt 0:40 --pan -30:30 --preview",
     "ptl distort mnist --preset paper-mnist -o mnist-distorted.npz",
 )
+
+
+def _angle(meaning: str) -> Any:
+    return typer.Option(metavar="DEGREES", help=meaning)
 
 
 def distort(
@@ -25,7 +35,7 @@ def distort(
         typer.Argument(
             metavar="[IMAGE|FOLDER|DATA]",
             help="An image, a folder, an .npz, or digits (the default), mnist, fashion-mnist, "
-            "usps, svhn, cifar10 or imagenette.",
+            "usps, svhn, cifar10 or imagenette. YOLO, COCO and mask labels move with their images.",
         ),
     ] = None,
     output: Annotated[
@@ -37,14 +47,29 @@ def distort(
         typer.Option(help="How far each corner may move, as a share of the side.  [default: 0.2]"),
     ] = None,
     preset: Annotated[
-        str | None, typer.Option(metavar="NAME", help="paper-mnist or paper-imagenette.")
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="paper-mnist, paper-imagenette, projective-mnist or projective-mnist-8.",
+        ),
+    ] = None,
+    tilt: Annotated[
+        str | None, _angle("Or a camera: its tilt moves the top away. Like 30, or -20:20.")
+    ] = None,
+    pan: Annotated[str | None, _angle("Moves the right side away.")] = None,
+    roll: Annotated[str | None, _angle("Turns the picture anticlockwise.")] = None,
+    fov: Annotated[str | None, _angle("Its view along the longer side.  [default: 60]")] = None,
+    matrix: Annotated[
+        str | None,
+        typer.Option(metavar="9 NUMBERS|FILE", help="Or this one, from input to output pixels."),
     ] = None,
     unwarped: Annotated[
         float | None, typer.Option(help="The share of images left as they are.  [default: 0]")
     ] = None,
     copies: Annotated[
-        int, typer.Option(min=1, max=10_000, metavar="N", help="Copies of each image.")
-    ] = 1,
+        int | None,
+        typer.Option(min=1, max=10_000, metavar="N", help="Copies of each image.  [default: 1]"),
+    ] = None,
     shared: Annotated[
         bool, typer.Option("--shared", help="One distortion for all images.")
     ] = False,
@@ -55,60 +80,67 @@ def distort(
         ),
     ] = None,
     fill: Fill = None,
+    mask_fill: Annotated[
+        int, typer.Option(min=0, max=255, metavar="N", help="A mask's label outside the image.")
+    ] = 0,
+    min_visible: Annotated[
+        float, typer.Option(metavar="SHARE", help="Drop an object with less left in the frame.")
+    ] = 0.2,
+    preview: Annotated[
+        bool, typer.Option("--preview", help="Only draw a few results, with their labels.")
+    ] = False,
     seed: Seed = 0,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Warp images by random homographies, and save the true matrices."""
-    from ptl_cli.datasets.distortion import Distortion, find_preset
-    from ptl_cli.datasets.folders import matrix_fields
-    from ptl_cli.datasets.sources import is_array_set, is_folder
-    from ptl_cli.images.colours import parse_colour
-    from ptl_cli.workflows.distort import distort
+    """Warp images and their labels by homographies, and save the true matrices.
 
-    if preset is not None and strength is not None:
-        raise InputError("--preset sets the strength; give it or --strength, not both")
-    bare, source = source is None, "digits" if source is None else source
-    distortion = Distortion() if preset is None else find_preset(preset)
-    if strength is not None:
-        distortion = replace(distortion, strength=strength)
-    if unwarped is not None:
-        distortion = replace(distortion, unwarped_train=unwarped, unwarped_test=unwarped)
-    if keep_in_frame is None:
-        keep_in_frame = not (is_array_set(source) or is_folder(source))
-    colour = None if fill is None else parse_colour(fill)
-    distortion = replace(
-        distortion,
-        copies=copies,
-        shared=shared,
-        keep_in_frame=keep_in_frame,
-        fill=colour,
-        seed=seed,
-    )
+    After an interruption, the same command goes on where it stopped.
+    """
+    arguments: dict[str, Any] = locals() | {"source": "digits" if source is None else source}
+    from ptl_cli.workflows.distorting import job
+    from ptl_cli.workflows.distorting.request import Request
 
+    request = Request(**{name: arguments[name] for name in Request.__annotations__})
+    if preview:
+        path, count = _preview(request)
+        lines = [f"Drew {count} of the results in {path}; leave --preview out to make them all"]
+        report(as_json, {"output": path, "count": count, "preview": path}, lines)
+        return
     with working() as on_progress:
-        result = distort(
-            source, output, distortion, overwrite, previews=bare, on_progress=on_progress
-        )
-
-    fields: dict[str, Any] = {"output": result.output, "count": result.count}
-    lines = [
-        f"Wrote {result.count:,} distorted image{'s' * (result.count != 1)} to {result.output}"
-    ]
-    if result.matrices:
-        fields |= matrix_fields(result.matrices)
-        lines.append("Matrix, from input pixels to output pixels:")
-        lines += ["".join(f"{entry:17.9g}" for entry in row) for row in result.matrices[0]]
-    if result.preview:
-        fields["preview"] = result.preview
-        lines.append(f"Before and after: {result.preview}")
+        result = job.distort(request, on_progress)
+    fields, lines = _described(result)
+    if source is None:
+        picture = free_name(result.output.with_suffix(""), ".png")
+        fields["preview"] = _preview(replace(request, output=picture))[0]
+        lines.append(f"Before and after: {picture}")
         lines.append(f"Train on them with: ptl train {shlex.quote(str(result.output))}")
-    if result.failures:
-        fields["failures"] = [
-            {"file": file, "reason": reason} for file, reason in result.failures.items()
-        ]
-        lines.append(f"{len(result.failures):,} could not be used")
-    for reason in result.failures.values():
-        note(f"Failed: {reason}")
+    note_failures(list(result.failures.values()))
     report(as_json, fields, lines)
     raise typer.Exit(SOME_FAILED if result.failures else 0)
+
+
+def _preview(request: "Request") -> tuple[Path, int]:
+    from ptl_cli.workflows.distorting.preview import preview
+
+    with working():
+        return preview(request)
+
+
+def _described(result: "Distorted") -> tuple[dict[str, Any], list[str]]:
+    fields = {"output": result.output, "count": result.count, **result.single}
+    images = f"{result.count:,} distorted image{'s' * (result.count != 1)}"
+    lines = [f"Wrote {images} to {result.output}"]
+    lines += [f"Its labels: {path}" for path in result.single.get("labels", [])]
+    if result.single:
+        lines.append("Matrix, from input pixels to output pixels:")
+        lines += ["".join(f"{entry:17.9g}" for entry in row) for row in result.single["matrix"]]
+    if result.dropped:
+        fields["dropped"] = result.dropped
+        lines.append(f"Labels dropped, with too little left in the frame: {result.dropped:,}")
+    if result.failures:
+        fields["failures"] = [
+            {"file": file, "reason": why} for file, why in result.failures.items()
+        ]
+        lines.append(f"{len(result.failures):,} could not be used")
+    return fields, lines

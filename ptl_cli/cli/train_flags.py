@@ -24,7 +24,7 @@ Model = Annotated[
     str | None,
     typer.Option(
         metavar="NAME",
-        help="cnn, resnet18, vgg16, any other timm name, tangent-knn or tangent-svm.  "
+        help="cnn, log-polar, resnet18, vgg16, any other timm name, tangent-knn or tangent-svm.  "
         "[default: by the data]",
     ),
 ]

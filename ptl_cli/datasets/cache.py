@@ -12,9 +12,8 @@ import numpy as np
 import platformdirs
 
 from ptl_cli.batch import OnProgress, map_in_order
-from ptl_cli.datasets.distortion import distort_pages
 from ptl_cli.datasets.groups import SKETCH_SIDE, sketch
-from ptl_cli.datasets.labelled import Listed
+from ptl_cli.datasets.labelled import Posed
 from ptl_cli.datasets.splits import digest
 from ptl_cli.errors import InputError, PtlError
 from ptl_cli.images.picture import Picture
@@ -45,12 +44,11 @@ class Cached:
     failures: list[str]
 
 
-def cached_photos(
-    listed: Listed, poses: np.ndarray | None, fitting: Fitting, on_progress: OnProgress
-) -> Cached:
+def cached_photos(posed: Posed, fitting: Fitting, on_progress: OnProgress) -> Cached:
     """Only files that are new or have changed since the last call are decoded."""
+    listed = posed.listed
     folder = _cache_root() / _hash([_VERSION, str(listed.root.resolve()), repr(fitting.key)])
-    stamps = [_stamp(listed, number, poses) for number in range(len(listed))]
+    stamps = [_stamp(posed, number) for number in range(len(listed))]
     path = folder / f"{_hash(stamps)}.rows"
     spans, rows_on_disk = _earlier(path, fitting.row)
     failures: list[str] = []
@@ -58,7 +56,7 @@ def cached_photos(
     def rows_of(number: int) -> np.ndarray:
         if (span := spans.get(stamps[number])) is not None:
             return rows_on_disk[slice(*span)]
-        return _decoded(listed.pages(number), None if poses is None else poses[number], fitting)
+        return _decoded(posed.pages(number), fitting)
 
     # Files that failed are tried again, since an extra may have been installed for them.
     missing = [number for number, stamp in enumerate(stamps) if stamp not in spans]
@@ -81,11 +79,10 @@ def _any_works(work: Callable[[int], Any], numbers: list[int], failures: list[st
     return False
 
 
-def _decoded(pages: list[Picture], pose: np.ndarray | None, fitting: Fitting) -> np.ndarray:
+def _decoded(pages: list[tuple[Picture, Picture]], fitting: Fitting) -> np.ndarray:
     rows = np.zeros(len(pages), fitting.row)
-    shown = pages if pose is None else distort_pages(pages, pose, None)[0]
-    for number, page in enumerate(pages):
-        rows[number] = fitting.fit(shown[number]), digest(page.pixels), sketch(page.pixels)
+    for number, (page, shown) in enumerate(pages):
+        rows[number] = fitting.fit(shown), digest(page.pixels), sketch(page.pixels)
     return rows
 
 
@@ -120,14 +117,14 @@ def _read(path: Path, row: np.dtype) -> tuple[dict[str, list[int]], np.ndarray]:
     return spans, np.memmap(path, row, "r") if spans else np.empty(0, row)
 
 
-def _stamp(listed: Listed, number: int, poses: np.ndarray | None) -> str:
+def _stamp(posed: Posed, number: int) -> str:
     """The time of the last change of any kind, which a copy that keeps its date cannot hide."""
     try:
-        status = listed.file(number).stat()
+        status = posed.listed.file(number).stat()
         state = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
     except OSError:
         state = []  # reading it will say why
-    return _hash([listed.names[number], state, None if poses is None else poses[number].tolist()])
+    return _hash([posed.listed.names[number], state, posed.poses[number].tolist()])
 
 
 def _hash(value: object) -> str:

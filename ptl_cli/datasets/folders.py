@@ -1,144 +1,134 @@
-"""Distorting a folder of image files into another that mirrors it."""
+"""Distorting a folder into another that mirrors it, in a way that can be stopped and resumed."""
 
 import json
 import logging
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from ptl_cli.batch import OnProgress, map_in_order
-from ptl_cli.datasets.dataset import SPLITS, split_named
-from ptl_cli.datasets.distortion import Distortion, distort_pages
-from ptl_cli.errors import InputError, PtlError
-from ptl_cli.images.find import find_images
-from ptl_cli.images.read import read_pages
-from ptl_cli.images.write import encode_pages
-from ptl_cli.outputs import check_folder, check_replaceable, names_inside, writing_folder
+from ptl_cli.batch import OnProgress, Progress, ignore_progress, map_in_order
+from ptl_cli.datasets.folder_plan import FolderPlan, note_left_out
+from ptl_cli.datasets.journal import Journal, as_line
+from ptl_cli.datasets.record import RECORD, VERSION, recorded_files
+from ptl_cli.errors import PtlError
+from ptl_cli.geometry.homography import Size
+from ptl_cli.outputs import check_replaceable, names_inside, resumable_folder
 
-VERSION = 1
-RECORD = Path("homographies.jsonl")
+_JOURNAL = ".journal"
+_SMALL_FILE = 2**17  # bytes. On such files Python's own work weighs as much as the codec's
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclass
 class FolderResult:
-    count: int  # files written
-    failures: dict[Path, str]  # the reason, by input
+    count: int = 0  # images written
+    dropped: int = 0  # labels of which too little was left
+    failures: dict[Path, str] = field(default_factory=dict)  # the reason, by input
 
 
-def distort_folder(
-    source: Path,
-    target: Path,
-    distortion: Distortion,
-    overwrite: bool,
-    on_progress: OnProgress,
-    val_is_test: bool = False,
+def distort_folder(plan: FolderPlan, target: Path, on_progress: OnProgress) -> FolderResult:
+    earlier = names_inside(recorded_files(target))
+    if target.exists():
+        check_replaceable(target, map(Path, plan.output_names()), earlier)
+    with resumable_folder(target, plan.key(), replaces=earlier) as aside:
+        return fill_folder(plan, np.arange(len(plan.images)), aside, on_progress)
+
+
+def fill_folder(
+    plan: FolderPlan, numbers: np.ndarray, folder: Path, on_progress: OnProgress = ignore_progress
 ) -> FolderResult:
-    check_folder(target, overwrite, [source])
-    files = _inputs(source, target)
-    outputs = {file: _output_names(file, distortion.copies, val_is_test) for file in files}
-    earlier = _recorded_files(target)
-    check_replaceable(
-        target, [RECORD, *(name for names in outputs.values() for name in names)], earlier
-    )
-    poses = _poses(outputs, distortion)
-    count, failures = 0, {}
-
-    with writing_folder(target, replaces=earlier) as aside:
-
-        def distort_file(file: Path) -> list[str]:
-            pages, lines = read_pages(source / file), []
-            for output, pose in zip(outputs[file], poses[file], strict=True):
-                warped, matrices = distort_pages(pages, pose, distortion.fill)
-                encoded = encode_pages(target / output, warped)
-                (aside / output).parent.mkdir(parents=True, exist_ok=True)
-                (aside / output).write_bytes(encoded)
-                lines.append(_record_line(file, output, matrices))
-            return lines
-
-        with (aside / RECORD).open("w", encoding="utf-8") as record:
-            for lines, file in zip(
-                map_in_order(distort_file, files, on_progress), files, strict=True
-            ):
-                if isinstance(lines, PtlError):
-                    failures[source / file] = str(lines)
-                else:
-                    record.writelines(lines)
-                    count += len(lines)
-        if not count:
-            raise PtlError(
-                f"none of the {len(files)} images could be used; {next(iter(failures.values()))}"
-            )
-    return FolderResult(count, failures)
+    """With those of the plan's images, less any that it already has."""
+    with Journal(folder / _JOURNAL, len(plan.images)) as journal:
+        remaining = np.setdiff1d(numbers, np.fromiter(_finished(plan, journal, folder), int))
+        if done := len(numbers) - len(remaining):
+            _log.info("Resuming after %s of %s files", f"{done:,}", f"{len(numbers):,}")
+        for lines in _worked(plan, remaining, folder):
+            journal.add(lines)
+            done += len(lines)
+            on_progress(Progress(done, len(numbers), f"{done:,} of {len(numbers):,}"))
+        result = _write_record(plan, journal, folder)
+    (folder / _JOURNAL).unlink()
+    if not result.count:
+        reason = next(iter(result.failures.values()))
+        raise PtlError(f"none of the {len(numbers)} images could be used; {reason}")
+    return result
 
 
-def _inputs(source: Path, target: Path) -> list[Path]:
-    def is_output(folder: Path) -> bool:
-        if folder.resolve() == target.resolve():
-            return True
-        if (folder / RECORD).is_file():
-            _log.info("Leaving out %s, which ptl distort wrote", folder)
-            return True
-        return False
-
-    listing = find_images(source, skips=is_output)
-    note_left_out(listing.others)
-    return listing.images
+def _finished(plan: FolderPlan, journal: Journal, folder: Path) -> Iterator[int]:
+    """Files that failed are tried again. So are those whose outputs a power cut left empty."""
+    for entry in journal.entries():
+        files = [(folder / name, size) for name, size in entry["written"].items()]
+        is_whole = all(file.is_file() and file.stat().st_size == size for file, size in files)
+        if "reason" not in entry and is_whole and entry["stamp"] == plan.stamp(entry["number"]):
+            yield entry["number"]
+        else:
+            for file, _ in files:
+                file.unlink(missing_ok=True)
 
 
-def note_left_out(files: list[Path]) -> None:
-    if others := [path for path in files if path != RECORD]:
-        more = f" and {len(others) - 1} more" if len(others) > 1 else ""
-        _log.info("Leaving out what is not an image: %s%s", others[0], more)
+def _worked(
+    plan: FolderPlan, numbers: np.ndarray, folder: Path
+) -> Iterator[list[tuple[int, bytes]]]:
+    work, chunks = partial(_work_on, plan, folder), plan.chunks(numbers)
+    are_small = bool(plan.file_sizes.mean() < _SMALL_FILE)
+    plan.task(0)  # the poses are drawn once, and not by each worker
+    first = int(plan.distorter.many and are_small)  # and so is the compiled warp loaded
+    others = map_in_order(work, chunks[first:], holds_gil=are_small)
+    for outcome in chain(map(work, chunks[:first]), others):
+        if isinstance(outcome, PtlError):
+            raise outcome
+        yield outcome
 
 
-def _output_names(file: Path, copies: int, val_is_test: bool) -> list[Path]:
-    """The suffix stays and every copy is numbered, so no two inputs can share an output."""
-    if val_is_test and file.parts[0] == "val":
-        file = Path("test", *file.parts[1:])
-    if copies == 1:
-        return [file]
-    return [file.with_stem(f"{file.stem}-{copy + 1}") for copy in range(copies)]
+def _work_on(plan: FolderPlan, folder: Path, chunk: np.ndarray) -> list[tuple[int, bytes]]:
+    numbers, written, lines = chunk.tolist(), dict[str, int](), []
+
+    def save(name: str, data: bytes) -> None:
+        try:
+            written[name] = (folder / name).write_bytes(data)
+        except FileNotFoundError:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            written[name] = (folder / name).write_bytes(data)
+
+    stamps = list(map(plan.stamp, numbers))  # before reading, so that no later edit is missed
+    outcomes = plan.distorter.run(list(map(plan.task, numbers)), save)
+    for number, stamp, made in zip(numbers, stamps, outcomes, strict=True):
+        entry = {"reason": str(made)} if isinstance(made, PtlError) else vars(made)
+        lines.append(as_line(number, {**entry, "stamp": stamp, "written": written}))
+        written.clear()
+    return lines
 
 
-def _poses(outputs: dict[Path, list[Path]], distortion: Distortion) -> dict[Path, np.ndarray]:
-    by_split: dict[str, list[Path]] = {split: [] for split in SPLITS}
-    for file, names in outputs.items():
-        by_split[split_named(names[0].parts[0]) or "train"].append(file)
-    return {
-        file: poses
-        for split, files in by_split.items()
-        for file, poses in zip(files, distortion.poses(len(files), split), strict=True)
-    }
-
-
-def matrix_fields(matrices: list[np.ndarray]) -> dict[str, object]:
-    """A file's matrices for JSON. Pages share a pose, but their sizes may differ."""
-    pages = {"page_matrices": [matrix.tolist() for matrix in matrices]} if len(matrices) > 1 else {}
-    return {"matrix": matrices[0].tolist(), **pages}
-
-
-def _record_line(file: Path, output: Path, matrices: list[np.ndarray]) -> str:
-    names = {"file": file.as_posix(), "output": output.as_posix()}
-    return json.dumps({**names, **matrix_fields(matrices), "version": VERSION}) + "\n"
-
-
-def recorded_originals(folder: Path) -> dict[str, str]:
-    """The file that each image in `folder` was made from, if `ptl distort` wrote it."""
-    if not (folder / RECORD).is_file():
-        return {}
-    try:
-        lines = (folder / RECORD).read_text(encoding="utf-8-sig").split("\n")
-        entries = [json.loads(line) for line in lines if line.strip()]
-        return {str(entry["output"]): str(entry["file"]) for entry in entries}
-    except (ValueError, KeyError, TypeError):
-        raise InputError(
-            f"{folder / RECORD} is damaged, so what ptl wrote there is unknown; choose another name"
-        ) from None
-
-
-def _recorded_files(folder: Path) -> set[Path]:
-    """What an earlier run wrote in `folder`."""
-    written = names_inside(recorded_originals(folder))
-    return {RECORD, *written} if (folder / RECORD).is_file() else set()
+def _write_record(plan: FolderPlan, journal: Journal, folder: Path) -> FolderResult:
+    """And the label files that images share, which need all their matrices."""
+    distorter, layout, result = plan.distorter, plan.distorter.layout, FolderResult()
+    moves, shared, left_out = defaultdict(list), set(), []
+    with (folder / RECORD).open("w", encoding="utf-8") as record:
+        for entry in journal.entries():
+            name = plan.images[entry["number"]]
+            if "reason" in entry:
+                result.failures[distorter.root / name] = entry["reason"]
+                continue
+            result.count += len(entry["copies"])
+            result.dropped += entry["dropped"]
+            left_out += entry["left_out"]
+            shared.update(own := layout.shared_labels(name))
+            for copy in entry["copies"]:
+                record.write(json.dumps({"file": name, **copy, "version": VERSION}) + "\n")
+                if layout.cocos.keys() & own:
+                    move = distorter.move(copy["matrix"], Size(*copy["size"]))
+                    moves[name].append((copy["output"], move))
+    for name in shared:
+        data, dropped = (
+            layout.cocos[name].moved(moves) if name in layout.cocos else (layout.carried[name], 0)
+        )
+        result.dropped += dropped
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
+    note_left_out(left_out, "is no YOLO label")
+    return result

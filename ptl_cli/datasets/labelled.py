@@ -7,13 +7,17 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
 from ptl_cli.datasets.dataset import SPLITS, split_named
-from ptl_cli.datasets.folders import RECORD, note_left_out
+from ptl_cli.datasets.distorted import undistorted
+from ptl_cli.datasets.distortion import Distortion
+from ptl_cli.datasets.folder_plan import note_left_out
 from ptl_cli.datasets.labels import label_names
 from ptl_cli.datasets.named import imagenette_folder
+from ptl_cli.datasets.record import RECORD
 from ptl_cli.datasets.sources import is_folder, load_dataset
 from ptl_cli.errors import InputError
 from ptl_cli.images.find import find_images
@@ -45,10 +49,34 @@ class Listed:
         return [Picture(self.pixels[number])]
 
 
-def list_labelled(source: str) -> dict[str, Listed]:
+@dataclass(frozen=True)
+class Posed:
+    """A split, with the poses that `ptl distort` would draw for it."""
+
+    listed: Listed
+    distortion: Distortion | None
+    poses: np.ndarray
+
+    @classmethod
+    def drawn(cls, listed: Listed, split: str, distortion: Distortion | None) -> Self:
+        count = len(listed)
+        poses = distortion.poses(count, split) if distortion else np.empty((count, 0))
+        return cls(listed, distortion, poses)
+
+    def pages(self, number: int) -> list[tuple[Picture, Picture]]:
+        """Each as it came, and in its pose."""
+        pages = self.listed.pages(number)
+        shown = self.distortion.of_pages(pages, self.poses[number]) if self.distortion else pages
+        return list(zip(pages, shown, strict=True))
+
+
+def list_labelled(source: str, distortion: Distortion | None = None) -> dict[str, Listed]:
+    """An original for each image that the `distortion` would make."""
     if is_folder(source):
-        return list_class_folders(source)
-    dataset = load_dataset(source)
+        if distortion and distortion.projective:
+            raise InputError(f"the projective presets need a set such as mnist, unlike {source}")
+        return _list_class_folders(source)
+    dataset = undistorted(load_dataset(source), distortion)
     return {
         name: Listed(
             [f"{source}:{name}:{number}" for number in range(len(split))],
@@ -59,7 +87,7 @@ def list_labelled(source: str) -> dict[str, Listed]:
     }
 
 
-def list_class_folders(source: str) -> dict[str, Listed]:
+def _list_class_folders(source: str) -> dict[str, Listed]:
     """With or without split folders above the classes."""
     is_named = not Path(source).exists()
     root = imagenette_folder() if is_named else Path(source)

@@ -3,6 +3,7 @@
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 UNIT_SQUARE = np.array([[0.0, 0.0], [1.0, 0.0], [1.0, 1.0], [0.0, 1.0]])
 
@@ -72,11 +73,19 @@ def local_affine(matrix: np.ndarray, point: np.ndarray) -> np.ndarray:
 
 
 def affine(linear: np.ndarray | float, shift: np.ndarray | float = 0.0) -> np.ndarray:
-    """The 3x3 matrix of `linear @ point + shift`. A number is a uniform scale."""
-    matrix = np.eye(3)
-    matrix[:2, :2] = linear if np.ndim(linear) else np.eye(2) * linear
-    matrix[:2, 2] = shift
+    """The (..., 3, 3) matrix of `linear @ point + shift`. A number is a uniform scale."""
+    count = np.broadcast_shapes(np.shape(linear)[:-2], np.shape(shift)[:-1])
+    matrix = np.zeros((*count, 3, 3))
+    matrix[..., :2, :2] = linear if np.ndim(linear) else np.eye(2) * linear
+    matrix[..., :2, 2], matrix[..., 2, 2] = shift, 1
     return matrix
+
+
+def in_pixels(matrices: np.ndarray, unit: ArrayLike, origin: np.ndarray) -> np.ndarray:
+    """From coordinates with that origin and unit along x and y. The identity stays exact."""
+    frame = affine(np.expand_dims(unit, -1) * np.eye(2), origin)
+    back = affine(np.eye(2) / np.expand_dims(unit, -1), -origin / unit)
+    return rescaled(np.eye(3) + frame @ (matrices - np.eye(3)) @ back)
 
 
 def rotation(radians: np.ndarray | float) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Convex polygons, as (n, 2) corners."""
+"""Polygons, as (n, 2) corners."""
 
 import numpy as np
 
@@ -39,3 +39,15 @@ def within(polygon: np.ndarray, lines: np.ndarray) -> np.ndarray:
 def area(corners: np.ndarray) -> float:
     (x, y), (next_x, next_y) = corners.T, np.concatenate([corners[1:], corners[:1]]).T
     return float(abs(x @ next_y - y @ next_x)) / 2
+
+
+def without_spikes(polygon: np.ndarray) -> np.ndarray:
+    """Clipping a concave polygon can leave a path that runs along the cut and back again."""
+    while len(polygon) >= 3:
+        before, after = (np.roll(polygon, step, axis=0) - polygon for step in (1, -1))
+        is_straight = abs(before[:, 0] * after[:, 1] - before[:, 1] * after[:, 0]) < 1e-6
+        is_spike = is_straight & ((before * after).sum(axis=1) > -1e-9)
+        if not is_spike.any():
+            return polygon
+        polygon = np.delete(polygon, is_spike.argmax(), axis=0)
+    return polygon[:0]

@@ -1,44 +1,176 @@
-"""Random poses. A pose is where the frame's four corners go, in units of its width and height."""
+"""Kinds of random pose. A pose is a few numbers, which give a matrix for an image of any size.
+
+Matrices map input pixels to output pixels. `sizes` is one width and height, or one for each pose.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ptl_cli.errors import InputError
 from ptl_cli.geometry.homography import (
     UNIT_SQUARE,
     Size,
+    affine,
+    in_pixels,
     is_convex,
-    pixels_from_unit,
+    project,
     quadrilateral_from_unit,
     rescaled,
+    rotation,
 )
 
-
-def check_strength(strength: float) -> None:
-    if not 0 <= strength < 1:
-        raise InputError(f"a strength must be at least 0 and below 1, such as 0.2; got {strength}")
-
-
-def draw_poses(rng: np.random.Generator, count: int, strength: float) -> np.ndarray:
-    """(count, 4, 2): each corner moves uniformly by up to `strength`, until the four are convex."""
-    check_strength(strength)
-    poses = np.empty((count, 4, 2))
-    pending = np.arange(count)
-    while len(pending):
-        poses[pending] = UNIT_SQUARE + rng.uniform(-strength, strength, (len(pending), 4, 2))
-        pending = pending[~is_convex(poses[pending])]
-    return poses
+Degrees = float | Sequence[float]  # one angle, or the lowest and the highest
+DEFAULT_STRENGTH, DEFAULT_FOV = 0.2, 60.0
+_ANGLE_LIMITS = {"tilt": (-90, 90), "pan": (-90, 90), "roll": (-361, 361), "fov": (0, 180)}
 
 
-def kept_in_frame(poses: np.ndarray) -> np.ndarray:
-    """Shrink and shift each pose, no more than it takes to bring all its corners inside."""
-    low, high = poses.min(axis=-2, keepdims=True), poses.max(axis=-2, keepdims=True)
-    scale = 1 / np.maximum((high - low).max(axis=-1, keepdims=True), 1)
+class Poses(ABC):
+    @abstractmethod
+    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray: ...
+
+    @abstractmethod
+    def rest(self) -> ArrayLike:
+        """The pose whose matrix is exactly the identity."""
+
+    @abstractmethod
+    def matrices(self, poses: np.ndarray, sizes: ArrayLike) -> np.ndarray: ...
+
+    def output_size(self, size: Size) -> Size:
+        return size
+
+
+@dataclass(frozen=True)
+class CornerMoves(Poses):
+    """Each corner moves uniformly by up to `strength` times the sides, until they are convex."""
+
+    strength: float
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.strength < 1:
+            limits = "a strength must be at least 0 and below 1"
+            raise InputError(f"{limits}, such as 0.2; got {self.strength}")
+
+    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        poses, pending = np.empty((count, 4, 2)), np.arange(count)
+        while len(pending):
+            moves = rng.uniform(-self.strength, self.strength, (len(pending), 4, 2))
+            poses[pending] = moved = UNIT_SQUARE + moves
+            pending = pending[~is_convex(moved)]
+        return poses
+
+    def rest(self) -> ArrayLike:
+        return UNIT_SQUARE
+
+    def matrices(self, poses: np.ndarray, sizes: ArrayLike) -> np.ndarray:
+        return in_pixels(quadrilateral_from_unit(poses), sizes, np.full(2, -0.5))
+
+
+@dataclass(frozen=True)
+class CameraTurns(Poses):
+    """A pinhole camera circles the picture's centre, at the distance from which it fills the frame.
+
+    Positive angles move the top away (tilt), the right side away (pan), and turn anticlockwise
+    (roll). The field of view spans the longer side.
+    """
+
+    ranges: Sequence[Sequence[float]]  # the lowest and highest tilt, pan, roll and fov, in degrees
+
+    def __post_init__(self) -> None:
+        for (name, (low, high)), span in zip(_ANGLE_LIMITS.items(), self.ranges, strict=True):
+            if not low < span[0] <= span[1] < high:
+                wanted = f"{name} must lie between {low} and {high} degrees, the lower end first"
+                raise InputError(f"{wanted}; got {span[0]:g}:{span[1]:g}")
+
+    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        low, high = np.radians(self.ranges).T
+        return rng.uniform(low, high, (count, 4))
+
+    def rest(self) -> ArrayLike:
+        return 0, 0, 0, 1
+
+    def matrices(self, poses: np.ndarray, sizes: ArrayLike) -> np.ndarray:
+        (tilt, pan, roll, fov), sizes = poses.T, np.asarray(sizes)
+        turned = np.tile(np.eye(3), (len(poses), 1, 1))
+        turned[:, :, 0] = np.c_[np.cos(pan), np.sin(pan) * np.sin(tilt), np.sin(pan) * np.cos(tilt)]
+        turned[:, 1:, 1] = np.c_[np.cos(tilt), -np.sin(tilt)]
+        turned[:, 2, :2] *= np.tan(fov / 2)[:, None]  # depth, over the camera's distance
+        turned[:, :2] = rotation(-roll) @ turned[:, :2]
+        return in_pixels(turned, sizes.max(axis=-1, keepdims=True) / 2, (sizes - 1) / 2)
+
+
+@dataclass(frozen=True)
+class GivenMatrix(Poses):
+    matrix: Sequence[Sequence[float]]
+
+    def __post_init__(self) -> None:
+        matrix = np.array(self.matrix, float)
+        if matrix.shape != (3, 3) or not np.isfinite(matrix).all():
+            raise InputError("a matrix must be 3x3 finite numbers")
+        if np.linalg.matrix_rank(matrix) < 3:
+            raise InputError("the matrix has no inverse, so it would leave nothing of an image")
+
+    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        return np.tile(np.array(self.matrix, float), (count, 1, 1))
+
+    def rest(self) -> ArrayLike:
+        return np.eye(3)
+
+    def matrices(self, poses: np.ndarray, sizes: ArrayLike) -> np.ndarray:
+        """With the sign that puts the image's centre in front."""
+        w = (poses[:, 2, :2] * (np.asarray(sizes) - 1) / 2).sum(axis=1) + poses[:, 2, 2]
+        return rescaled(poses * np.where(w < 0, -1, 1)[:, None, None])
+
+
+class ProjectiveMnist(Poses):
+    """Tai, Bailis and Valiant's poses, about the centre of a canvas of 64 px for each 28."""
+
+    _CANVAS = 64 / 28
+
+    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        turn, shear, scale, aspect, b, c = rng.uniform(-1, 1, (count, 6)).T
+        scale, aspect = 2 ** ((scale + 1) / 2), 1.5**aspect
+        poses = np.tile(np.eye(3), (count, 1, 1))
+        poses[:, 0, 1] = 1.5 * shear
+        poses[:, :2, :2] *= np.c_[scale * aspect, scale / aspect][:, None]
+        poses[:, :2] = rotation(np.pi * turn) @ poses[:, :2]
+        poses[:, 2, :2] = 0.8 * self._CANVAS * np.c_[b, c * (1 - abs(b))]
+        return poses
+
+    def rest(self) -> ArrayLike:
+        return np.eye(3)
+
+    def matrices(self, poses: np.ndarray, sizes: ArrayLike) -> np.ndarray:
+        canvas = np.rint(np.multiply(sizes, self._CANVAS))
+        centred = affine(1, np.floor((canvas - sizes) / 2))
+        return rescaled(in_pixels(poses, canvas / 2, (canvas - 1) / 2) @ centred)
+
+    def output_size(self, size: Size) -> Size:
+        return Size(*(round(side * self._CANVAS) for side in size))
+
+
+def camera_ranges(**angles: Degrees | None) -> list[list[float]] | None:
+    """For `CameraTurns`, from any of tilt, pan, roll and fov; None if none is given."""
+    if not (given := {name: one for name, one in angles.items() if one is not None}):
+        return None
+    if list(given) == ["fov"]:
+        raise InputError("a field of view alone moves nothing; give a tilt or a pan too")
+    chosen = dict.fromkeys(_ANGLE_LIMITS, 0.0) | {"fov": DEFAULT_FOV} | given
+    if wrong := [name for name, one in chosen.items() if np.shape(one) not in ((), (1,), (2,))]:
+        raise InputError(f"{wrong[0]} must be one angle, or the two ends of a range")
+    return [np.resize(one, 2).astype(float).tolist() for one in chosen.values()]
+
+
+def kept_in_frame(matrices: np.ndarray, sources: ArrayLike, targets: ArrayLike) -> np.ndarray:
+    """Shrink and shift each, no more than it takes to bring all its image's corners inside."""
+    corners = project(matrices, UNIT_SQUARE * np.expand_dims(sources, -2) - 0.5) + 0.5
+    if not np.isfinite(corners).all():
+        raise InputError("the horizon crosses the image, so it cannot be kept in the frame")
+    low, high = corners.min(axis=1), corners.max(axis=1)
+    scale = 1 / np.maximum(((high - low) / targets).max(axis=1, keepdims=True), 1)
     centre, reach = (low + high) / 2, (high - low) / 2 * scale
-    return (poses - centre) * scale + np.clip(centre, reach, 1 - reach)
-
-
-def pose_matrices(poses: np.ndarray, size: Size) -> np.ndarray:
-    """Input pixels to output pixels, for images of `size`. No move gives the exact identity."""
-    frame = pixels_from_unit(size)
-    change = quadrilateral_from_unit(poses) - np.eye(3)
-    return rescaled(np.eye(3) + frame @ change @ np.linalg.inv(frame))
+    shift = np.clip(centre, reach, targets - reach) - centre * scale + (scale - 1) / 2
+    return affine(scale[..., None] * np.eye(2), shift) @ matrices

@@ -6,17 +6,21 @@ Images are (H, W, C), with alpha last if C is 2 or 4.
 
 import math
 from collections.abc import Sequence
+from typing import Literal
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ptl_cli.geometry.homography import Size, affine, frame_corners, project
+from ptl_cli.geometry.homography import Size, affine
+from ptl_cli.geometry.warp_plan import WarpPlan, plan_warps
 
-_UNFILTERED_SHRINK = 1.5  # bilinear taps still touch every pixel, and a filter would only blur
-_MOST_SUBSAMPLES = 4  # along each side of an output pixel
+# "compiled" is "bilinear" in a third of the time, to within rounding, but takes 0.3 s to load.
+# "bicubic" does not filter.
+Method = Literal["bilinear", "compiled", "bicubic"]
+
 _STRIP_SAMPLES = 2**22  # made at a time, which bounds the memory that filtering needs
-_PROBES = np.stack(np.meshgrid(*[[0.15, 0.5, 0.85]] * 2), axis=-1).reshape(-1, 2)
-_IDENTITY = np.eye(3)
+_IDENTITY = np.eye(3).tolist()
 
 
 def warp_image(
@@ -25,44 +29,57 @@ def warp_image(
     size: Size | None = None,
     fill: Sequence[float] | None = None,
 ) -> np.ndarray:
-    """See `warp_images`."""
-    return warp_images(image[None], matrix[None], size, fill)[0]
-
-
-def warp_images(
-    images: np.ndarray,
-    matrices: np.ndarray,
-    size: Size | None = None,
-    fill: Sequence[float] | None = None,
-) -> np.ndarray:
-    """Warp (n, H, W, C) images by (n, 3, 3) matrices, with w > 0 on the side that is in front.
+    """Warp an (H, W, C) image by a matrix, with w > 0 on the side that is in front.
 
     `size` is the output's, by default the input's. `fill` is a pixel value for what lies outside
     the input, by default zeros: black, or transparent.
     """
-    source_size, channels = Size.of(images[0]), images.shape[3]
-    size = size or source_size
-    blank = np.zeros(channels) if fill is None else np.asarray(fill, float)
-    warped = np.empty((len(images), size.height, size.width, channels), images.dtype)
+    size = size or Size.of(image)
+    plan = plan_warps(matrix[None], Size.of(image), size)
+    return warp_planes(image[None, None], plan, size, fill)[0, 0]
 
-    # Planned for all at once: NumPy's overhead per call is ten times the warp of a digit.
-    usable = np.isfinite(matrices).all(axis=(1, 2))
-    usable[usable] = np.linalg.det(matrices[usable]) != 0
-    matrices = np.where(usable[:, None, None], matrices, _IDENTITY)
-    unmoved = usable & (matrices == _IDENTITY).all(axis=(1, 2)) & (size == source_size)
-    ghostly = np.isnan(project(matrices, frame_corners(source_size))).any(axis=(1, 2))
-    least, most = _shrink_range(matrices, source_size, size)
 
-    warped[~usable] = blank
+def warp_planes(
+    images: np.ndarray,
+    plan: WarpPlan,
+    size: Size,
+    fill: ArrayLike | None = None,
+    method: Method = "bilinear",
+    out: np.ndarray | None = None,
+) -> np.ndarray:
+    """The same for (n, planes, H, W, C) images. `fill` broadcasts to (planes, C)."""
+    count, planes, _, _, channels = images.shape
+    shape = count, planes, size.height, size.width, channels
+    warped = np.empty(shape, images.dtype) if out is None else out
+    blank = np.zeros((planes, channels))
+    if fill is not None:
+        blank[:] = fill
+    remaining: Sequence[int] = range(count)
+    if method == "compiled":
+        from ptl_cli.geometry import warp_kernel
+
+        if warp_kernel.takes(images):
+            warp_kernel.warp(warped, images, plan, blank)
+            remaining = (plan.reductions > 1).nonzero()[0].tolist()
     warp = _warp_with_alpha if channels in (2, 4) else _warp
-    border = tuple(blank.tolist())
-    for i in np.flatnonzero(usable).tolist():
-        if unmoved[i]:
-            warped[i] = images[i]
-        else:
-            warp(warped[i], images[i], matrices[i], border, least[i], most[i])
-            if ghostly[i]:
-                warped[i][_beyond_horizon(matrices[i], size)] = blank
+    for i in remaining:
+        own = WarpPlan(*(field[i] for field in plan))
+        for output, image, border in zip(warped[i], images[i], blank.tolist(), strict=True):
+            if own.matrices.tolist() == _IDENTITY and output.shape == image.shape:
+                output[:] = image
+                continue
+            if own.inverses.any():
+                warp(output, image, own, border, method)
+            _clear_beyond_horizon(output, own.inverses, border)
+    return warped
+
+
+def warp_mask(mask: np.ndarray, matrix: np.ndarray, size: Size, fill: float = 0) -> np.ndarray:
+    """Each output pixel is the nearest one of the (H, W, C) `mask`, or else `fill`."""
+    border = [fill] * mask.shape[2]
+    warped = cv2.warpPerspective(mask, matrix, size, flags=cv2.INTER_NEAREST, borderValue=border)
+    warped = np.atleast_3d(warped)
+    _clear_beyond_horizon(warped, np.linalg.inv(matrix), border)
     return warped
 
 
@@ -72,82 +89,49 @@ def resize_matrix(source: Size, target: Size) -> np.ndarray:
     return affine(np.diag(scales), (scales - 1) / 2)
 
 
-def _shrink_range(
-    matrices: np.ndarray, source: Size, target: Size
-) -> tuple[list[float], list[float]]:
-    """The fewest and the most input pixels that one output pixel spans, where there is content."""
-    inverses = np.linalg.inv(matrices)
-    in_target = np.broadcast_to(_PROBES * target - 0.5, (len(matrices), *_PROBES.shape))
-    probes = np.concatenate([in_target, project(matrices, _PROBES * source - 0.5)], axis=1)
-    origins = project(inverses, probes)
-    across, down = (project(inverses, probes + step) - origins for step in np.eye(2))
-    # The singular values of the 2x2 Jacobian, in closed form.
-    turn = np.hypot(across[..., 0] + down[..., 1], across[..., 1] - down[..., 0]) / 2
-    shear = np.hypot(across[..., 0] - down[..., 1], across[..., 1] + down[..., 0]) / 2
-    shown = _inside(probes, target) & _inside(origins, source) & np.isfinite(turn)
-    most = np.max(turn + shear, axis=1, where=shown, initial=1)
-    least = np.min(np.abs(turn - shear), axis=1, where=shown, initial=np.inf)
-    return np.minimum(least, most).tolist(), most.tolist()
-
-
-def _inside(points: np.ndarray, size: Size) -> np.ndarray:
-    x, y = points[..., 0] + 0.5, points[..., 1] + 0.5
-    return (x >= 0) & (x <= size.width) & (y >= 0) & (y <= size.height)
-
-
 def _warp(
-    warped: np.ndarray,
-    image: np.ndarray,
-    matrix: np.ndarray,
-    border: tuple[float, ...],
-    least: float,
-    most: float,
+    warped: np.ndarray, image: np.ndarray, plan: WarpPlan, border: list[float], method: Method
 ) -> None:
-    """Fill `warped`, averaging as many samples as it takes to skip no input pixel."""
-    height, width = warped.shape[:2]
-    if most <= _UNFILTERED_SHRINK:
-        cv2.warpPerspective(image, matrix, (width, height), warped, borderValue=border)
+    """Fill `warped`, averaging several samples in each pixel if the plan says so."""
+    (height, width), matrix, (across, down) = warped.shape[:2], plan.matrices, plan.samples.tolist()
+    if across == down == 1 or method == "bicubic":
+        flags = cv2.INTER_CUBIC if method == "bicubic" else cv2.INTER_LINEAR
+        cv2.warpPerspective(image, matrix, (width, height), warped, flags, borderValue=border)
         return
-    if most > _MOST_SUBSAMPLES and least > _UNFILTERED_SHRINK:
+    if plan.reductions > 1:
         full = Size.of(image)
-        reduced = Size(*(math.ceil(side / min(least, most / 2)) for side in full))
+        reduced = Size(*(math.ceil(side / plan.reductions) for side in full))
         image = cv2.resize(image, reduced, interpolation=cv2.INTER_AREA)
-        matrix, most = matrix @ resize_matrix(reduced, full), most * reduced.width / full.width
-    samples = min(math.ceil(most - 1e-6), _MOST_SUBSAMPLES)
-    rows = max(_STRIP_SAMPLES // (width * samples**2), 1)
-    centre = (samples - 1) / 2
+        matrix = matrix @ resize_matrix(reduced, full)
+        across, down = plan_warps(matrix[None], reduced, (width, height)).samples[0].tolist()
+    rows = max(_STRIP_SAMPLES // (width * across * down), 1)
     for top in range(0, height, rows):
         strip = warped[top : top + rows]
-        finer = np.array([[samples, 0, centre], [0, samples, centre - top * samples], [0, 0, 1]])
-        fine_size = width * samples, len(strip) * samples
+        left, above = (across - 1) / 2, (down - 1) / 2 - top * down
+        finer = np.array([[across, 0, left], [0, down, above], [0, 0, 1]])
+        fine_size = width * across, len(strip) * down
         fine = cv2.warpPerspective(image, finer @ matrix, fine_size, borderValue=border)
         cv2.resize(fine, (width, len(strip)), strip, interpolation=cv2.INTER_AREA)
 
 
 def _warp_with_alpha(
-    warped: np.ndarray,
-    image: np.ndarray,
-    matrix: np.ndarray,
-    border: tuple[float, ...],
-    *shrink: float,
+    warped: np.ndarray, image: np.ndarray, plan: WarpPlan, border: list[float], method: Method
 ) -> None:
     """Colours are weighted by their alpha, or invisible pixels would bleed into visible ones."""
     weighted = image.astype(np.float32)
     weighted[..., :-1] *= weighted[..., -1:]
     result = np.empty(warped.shape, np.float32)
-    _warp(
-        result,
-        weighted,
-        matrix,
-        (*(value * border[-1] for value in border[:-1]), border[-1]),
-        *shrink,
-    )
+    *colour, alpha = border
+    _warp(result, weighted, plan, [*(value * alpha for value in colour), alpha], method)
     result[..., :-1] /= np.maximum(result[..., -1:], 1e-12)
     if warped.dtype.kind == "u":
         result = np.rint(result, out=result).clip(0, np.iinfo(warped.dtype).max, out=result)
     warped[:] = result
 
 
-def _beyond_horizon(matrix: np.ndarray, size: Size) -> np.ndarray:
-    across, down, constant = np.linalg.inv(matrix)[2]
-    return across * np.arange(size.width) <= -(down * np.arange(size.height)[:, None] + constant)
+def _clear_beyond_horizon(warped: np.ndarray, inverse: np.ndarray, border: list[float]) -> None:
+    (across, down, constant), (height, width) = inverse[2].tolist(), warped.shape[:2]
+    if min(across * width, 0) + min(down * height, 0) + constant <= 0:
+        warped[across * np.arange(width) <= -(down * np.arange(height)[:, None] + constant)] = (
+            border
+        )

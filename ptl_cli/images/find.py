@@ -1,7 +1,7 @@
 """Finding the images in a folder."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,26 +20,34 @@ class Listing(NamedTuple):
 
 
 def find_images(root: Path, skips: Callable[[Path], bool]) -> Listing:
-    """Everything under `root`, except hidden files, clutter, runs, and what `skips`."""
     listing = Listing([], [])
-
-    def visit(folder: Path, ancestors: frozenset[Path]) -> None:
-        real = (root / folder).resolve()
-        if real in ancestors:  # a link that leads back up
-            return
-        for entry in sorted(os.scandir(root / folder), key=lambda entry: entry.name):
-            path = folder / entry.name
-            if entry.name.startswith(".") or entry.name.lower() in _CLUTTER:
-                continue
-            if not entry.is_dir():
-                (listing.images if path.suffix.lower() in FORMATS else listing.others).append(path)
-            elif not _is_report(root / path) and not skips(root / path):
-                visit(path, ancestors | {real})
-
-    visit(Path(), frozenset())
+    for name in walk(root, skips):
+        (listing.images if is_image_name(name) else listing.others).append(Path(name))
     if not listing.images:
         raise InputError(f"{root}: no images in this folder")
     return listing
+
+
+def walk(root: Path, skips: Callable[[Path], bool]) -> Iterator[str]:
+    """The names under `root`, in order, except hidden files, clutter, runs, and what `skips`."""
+
+    def visit(folder: str, ancestors: frozenset[Path]) -> Iterator[str]:
+        real = (root / folder).resolve()
+        if real in ancestors:  # a link that leads back up
+            return
+        for name, is_folder in sorted((one.name, one.is_dir()) for one in os.scandir(real)):
+            if name.startswith(".") or name.lower() in _CLUTTER:
+                continue
+            if not is_folder:
+                yield folder + name
+            elif not _is_report(root / folder / name) and not skips(root / folder / name):
+                yield from visit(f"{folder}{name}/", ancestors | {real})
+
+    return visit("", frozenset())
+
+
+def is_image_name(name: str) -> bool:
+    return name[name.rfind(".") :].lower() in FORMATS
 
 
 def _is_report(folder: Path) -> bool:

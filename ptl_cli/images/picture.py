@@ -2,11 +2,20 @@
 
 import io
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageCms
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+class Indexing(NamedTuple):
+    """How a file stores pixels that are numbers, not colours."""
+
+    mode: str  # Pillow's
+    palette: list[int] | None
+    transparency: object
 
 
 @dataclass(frozen=True)
@@ -19,6 +28,8 @@ class Picture:
     duration: float | None = None  # milliseconds, in an animation
     loop: int | None = None  # how often that repeats; 0 is for ever
     focal_length: float | None = None  # in 35 mm terms; never written
+    is_lossless: bool = False  # where a format may be either
+    indexing: Indexing | None = None  # for a mask
 
     def shown(self) -> np.ndarray:
         """What a viewer shows: opaque sRGB or grey, as float32 in 0..1."""

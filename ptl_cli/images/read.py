@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 import threading
 import warnings
 from collections.abc import Iterator
@@ -15,13 +16,14 @@ from PIL import ExifTags, Image
 from ptl_cli.errors import InputError
 from ptl_cli.images import deep
 from ptl_cli.images.formats import enable_heif, import_extra
-from ptl_cli.images.picture import Picture, in_srgb
+from ptl_cli.images.picture import Indexing, Picture, in_srgb
 
 MOST_PIXELS = 250_000_000  # in all the pages of a file
 PDF_DPI = 200
 
 _HEIF_BRANDS = (b"heic", b"heix", b"hevc", b"hevx", b"heim", b"heis", b"mif1", b"msf1")
 _TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_INDEXED = ("1", "L", "P")
 _pdfium_lock = threading.Lock()  # the library is not thread-safe
 
 # Pillow's own limit is lower than ours, and the decoders' complaints become errors below.
@@ -31,8 +33,11 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 
 
-def read_pages(path: Path) -> list[Picture]:
-    """Every page or frame of a file. The content decides the format, not the name."""
+def read_pages(path: Path, as_stored: bool = False) -> list[Picture]:
+    """Every page or frame of a file. The content decides the format, not the name.
+
+    `as_stored` gives a palette's indices, and not their colours.
+    """
     try:
         data = path.read_bytes()
     except OSError as error:
@@ -40,8 +45,9 @@ def read_pages(path: Path) -> list[Picture]:
     if not data:
         raise InputError(f"{path}: the file is empty")
     try:
-        decode = _tiff_pages if data[:4] in _TIFF_MAGIC else _pages
-        return list((_pdf_pages if data[:4] == b"%PDF" else decode)(data, path))
+        if data[:4] == b"%PDF":
+            return list(_pdf_pages(data, path))
+        return list((_tiff_pages if data[:4] in _TIFF_MAGIC else _pages)(data, path, as_stored))
     except InputError:
         raise
     except Image.UnidentifiedImageError:
@@ -52,7 +58,7 @@ def read_pages(path: Path) -> list[Picture]:
         raise InputError(f"{path}: the file is damaged or cut short ({error})") from error
 
 
-def _pages(data: bytes, path: Path) -> Iterator[Picture]:
+def _pages(data: bytes, path: Path, as_stored: bool) -> Iterator[Picture]:
     if data[4:8] == b"ftyp" and data[8:12] in _HEIF_BRANDS and b"avif" not in data[:64]:
         enable_heif(path)
     with Image.open(io.BytesIO(data)) as file:
@@ -63,8 +69,23 @@ def _pages(data: bytes, path: Path) -> Iterator[Picture]:
             file.seek(number)
             if file.format in ("JPEG", "MPO") and file.mode == "RGB":
                 yield _picture(file, _colour_jpeg(data))
+            elif as_stored and file.mode in _INDEXED:
+                yield _indexed(file)
             else:
-                yield _picture(file, deep.deep_colour(file, data) if count == 1 else None)
+                picture = _picture(file, deep.deep_colour(file, data) if count == 1 else None)
+                is_lossless = file.format == "WEBP" and (as_stored or _is_lossless_webp(data))
+                yield replace(picture, is_lossless=is_lossless)
+
+
+def _is_lossless_webp(data: bytes) -> bool:
+    first_image = re.search(b"VP8[ L]", data)
+    return first_image is not None and first_image[0] == b"VP8L"
+
+
+def _indexed(page: Image.Image) -> Picture:
+    page.load()
+    indexing = Indexing(page.mode, page.getpalette(), page.info.get("transparency"))
+    return replace(_picture(page, np.asarray(page).astype(np.uint8)), indexing=indexing)
 
 
 def _colour_jpeg(data: bytes) -> np.ndarray:
@@ -76,7 +97,7 @@ def _colour_jpeg(data: bytes) -> np.ndarray:
     return pixels
 
 
-def _tiff_pages(data: bytes, path: Path) -> Iterator[Picture]:
+def _tiff_pages(data: bytes, path: Path, as_stored: bool) -> Iterator[Picture]:
     import tifffile
 
     with tifffile.TiffFile(io.BytesIO(data)) as file:
@@ -100,7 +121,7 @@ def _tiff_pages(data: bytes, path: Path) -> Iterator[Picture]:
             else:
                 shallow = Image.open(io.BytesIO(data))
                 shallow.seek(page.index)
-                yield _picture(shallow)
+                yield (_indexed if as_stored and shallow.mode in _INDEXED else _picture)(shallow)
 
 
 def _picture(page: Image.Image, pixels: np.ndarray | None = None) -> Picture:
@@ -111,14 +132,15 @@ def _picture(page: Image.Image, pixels: np.ndarray | None = None) -> Picture:
         if page.mode == "CMYK" and profile:
             opaque, profile = in_srgb(page, profile), None
         pixels = _pixels(opaque)
-    orientation = page.getexif().get(ExifTags.Base.Orientation, 1)
-    picture = _upright(pixels, orientation, profile, page.info.get("dpi"))
-    duration, loop = page.info.get("duration"), page.info.get("loop")
-    return replace(picture, duration=duration, loop=loop, focal_length=_focal_length(page))
+    exif, duration, loop = page.getexif(), page.info.get("duration"), page.info.get("loop")
+    picture = _upright(
+        pixels, exif.get(ExifTags.Base.Orientation, 1), profile, page.info.get("dpi")
+    )
+    return replace(picture, duration=duration, loop=loop, focal_length=_focal_length(exif))
 
 
-def _focal_length(page: Image.Image) -> float | None:
-    stated = page.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLengthIn35mmFilm)
+def _focal_length(exif: Image.Exif) -> float | None:
+    stated = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLengthIn35mmFilm)
     return float(stated) if isinstance(stated, int) and stated > 0 else None
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ptl_cli.datasets.dataset import Subset
 from ptl_cli.errors import InputError
-from ptl_cli.geometry.poses import draw_poses, pose_matrices
+from ptl_cli.geometry.poses import CornerMoves
 from ptl_cli.geometry.theta import theta_from_matrix
 from ptl_cli.layers.sampler import sample
 from ptl_cli.layers.sampling import Sampling
@@ -28,7 +28,7 @@ class Batches:
     team: Team
 
     def __post_init__(self) -> None:
-        fewest = self.team.size * (1 if self.network.model.name == "cnn" else 2)
+        fewest = self.team.size * (2 if self.network.model.is_backbone else 1)
         if min(self.training.batch_size, len(self.subset)) < fewest:
             raise InputError(f"this needs a --batch-size and training images of at least {fewest}")
 
@@ -47,8 +47,7 @@ class Batches:
         epoch, done = divmod(step, self.per_epoch)
         rng, size = np.random.default_rng([self.seed, epoch]), self.network.preprocessing.size
         order = rng.permutation(len(self.subset))
-        matrices = pose_matrices(draw_poses(rng, len(order), self.training.augment), size)
-        theta = torch.from_numpy(theta_from_matrix(matrices, size, size)).float()[:, None, None]
+        theta = self._fresh_poses(rng)[:, None, None]
         is_mirrored = torch.from_numpy(rng.random(len(order)) < 0.5)
         augmented_steps = self.total * (1 - self.training.unaugmented_share)
         for number, whole in enumerate(np.array_split(order, self.per_epoch)[done:], step):
@@ -64,3 +63,11 @@ class Batches:
                 torch.from_numpy(labels).to(device),
                 len(own) * self.team.size / len(whole),
             )
+
+    def _fresh_poses(self, rng: np.random.Generator) -> Tensor:
+        size, moves = self.network.preprocessing.size, CornerMoves(self.training.augment)
+        matrices = moves.matrices(moves.draw(rng, len(self.subset)), size)
+        theta = theta_from_matrix(matrices, size, size)
+        if self.network.model.name == "log-polar":  # which looks at everything from the centre
+            theta[:, :2] -= theta[:, :2, 2:] * theta[:, 2:]
+        return torch.from_numpy(theta).float()

@@ -12,6 +12,7 @@ from ptl_cli.batch import slices
 from ptl_cli.errors import InputError
 from ptl_cli.layers.insertion import Layer, find_places, insert_layer, layer_at
 from ptl_cli.networks.cnn import SmallCnn
+from ptl_cli.networks.log_polar import LogPolarCnn
 from ptl_cli.networks.preprocessing import Preprocessing
 from ptl_cli.networks.specs import LayerSpec, ModelSpec
 from ptl_cli.runs.folder import Run
@@ -77,7 +78,7 @@ class Network:
         offsets = [
             one for layer in layers for name, one in layer.named_parameters() if name == "offset"
         ]
-        if self.model.name == "cnn":
+        if not self.model.is_backbone:
             return offsets
         from ptl_cli.networks.backbones import classifier_parameters
 
@@ -118,8 +119,9 @@ class Network:
         return torch.from_numpy(images).to(self.device).permute(0, 3, 1, 2)
 
     def _bare(self) -> nn.Module:
-        if self.model.name == "cnn":
-            return SmallCnn(self.model, self.preprocessing.channels, len(self.classes))
+        if not self.model.is_backbone:
+            kind = SmallCnn if self.model.name == "cnn" else LogPolarCnn
+            return kind(self.model, self.preprocessing.channels, len(self.classes))
         from ptl_cli.networks.backbones import build_backbone
 
         return build_backbone(self.model, len(self.classes))

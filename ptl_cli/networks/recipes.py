@@ -6,6 +6,16 @@ from typing import Literal
 from ptl_cli.networks.specs import ModelSpec
 
 OFFSET_SCALES = {"default": 0.0625, "paper": 1.0}  # at 1, steps are on the raw matrices
+_OWN_MODELS = {
+    ("cnn", "default"): ModelSpec("cnn", (16, 32, 64, 96, 128, 128)),
+    ("cnn", "paper"): ModelSpec("cnn", (32,) * 6, dropout=0.3),
+    ("log-polar", "default"): ModelSpec(
+        "log-polar", (16, 48, 48, 96, 96, 128), strides=(2, 2, 1, 2, 1, 1), radii=(1 / 16, 1.1, 40)
+    ),
+    ("log-polar", "paper"): ModelSpec(
+        "log-polar", (32,) * 6, 0.3, strides=(1, 1, 2, 1, 1, 1), radii=(1 / 64, 2**0.5, 64)
+    ),
+}
 _CNN_IMAGES = 900_000  # seen in all the epochs at up to 32 px: a few minutes of MNIST on two cores
 _FINE_TUNING_IMAGES, _BACKBONE_IMAGES = 8_000, 300_000
 
@@ -26,10 +36,8 @@ class Training:
     keep: Literal["best", "last"] = "best"  # which epoch's weights become the model
 
 
-def cnn_of(recipe: str) -> ModelSpec:
-    if recipe == "paper":
-        return ModelSpec("cnn", (32,) * 6, dropout=0.3)
-    return ModelSpec("cnn", (32, 32, 64, 64, 96, 96))
+def own_model(name: str, recipe: str) -> ModelSpec:
+    return _OWN_MODELS[name, recipe]
 
 
 def training_of(recipe: str, model: ModelSpec, images: int, pixels: int) -> Training:
@@ -51,7 +59,7 @@ def training_of(recipe: str, model: ModelSpec, images: int, pixels: int) -> Trai
         epochs = _epochs(_FINE_TUNING_IMAGES / images, 3, 30)
         training = replace(training, optimizer="adamw", epochs=epochs, batch_size=32)
         training = replace(training, lr=2e-4, new_rate=20, augment=0.1)
-    elif model.name != "cnn":
+    elif model.is_backbone:
         epochs = _epochs(_BACKBONE_IMAGES / images, 10, 60)
         training = replace(training, optimizer="adamw", epochs=epochs, batch_size=64, lr=2e-3)
     return training

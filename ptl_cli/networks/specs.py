@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal, NamedTuple
 
 Resize = Literal["pad", "squash", "crop"]
-OWN_MODELS = ("cnn", "tangent-knn", "tangent-svm")  # any other name is timm's
+OWN_MODELS = ("cnn", "log-polar", "tangent-knn", "tangent-svm")  # any other name is timm's
 LAYER_TITLES = {"pt": "PT layer", "adaptive": "Adaptive PT layer", "stn": "STN", "etn": "ETN"}
 WITH_VIEWS = ("pt", "adaptive")
 PAPER_PLACES = ("input", "conv1", "conv2", "conv3")  # where the paper's cnn has layers
@@ -18,18 +18,24 @@ class Sides(NamedTuple):
     is_square: bool = False
 
 
-# Its unpadded convolutions leave nothing of less than 28 px, and its cost grows with the area.
-CNN_SIDES = Sides(28, 48)
+SMALLEST_SIDE = 28  # the cnn's unpadded convolutions leave nothing of less
+OWN_NETWORKS = {"cnn": Sides(SMALLEST_SIDE, 48), "log-polar": Sides(SMALLEST_SIDE, 64, True)}
 
 
 @dataclass(frozen=True)
 class ModelSpec:
     name: str
-    filters: tuple[int, ...] = ()  # these two are the cnn's
+    filters: tuple[int, ...] = ()  # these two are our own networks'
     dropout: float = 0.0
     mean: tuple[float, ...] = ()  # and these a backbone's
     std: tuple[float, ...] = ()
     weights: str | None = None  # that it started from: a file, or timm:NAME
+    strides: tuple[int, ...] = ()  # and these the log-polar network's
+    radii: tuple[float, ...] = ()  # the least and the most, in half-frames; and how many
+
+    @property
+    def is_backbone(self) -> bool:
+        return self.name not in OWN_NETWORKS
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,49 @@
-"""A few images of a set, before and after distortion."""
+"""A few images before and after distortion, with their labels."""
+
+import zlib
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+from PIL import ImageColor
 
-from ptl_cli.datasets.dataset import Split
-from ptl_cli.images.picture import Picture
-from ptl_cli.reports.grid import Cell, Panel, draw_grid
+from ptl_cli.datasets.annotations.marks import Mark
+from ptl_cli.geometry.shapes import box_corners
+from ptl_cli.images.picture import Picture, with_channels
+from ptl_cli.reports.grid import PALETTE, Cell, Outline, Panel, draw_grid
 
-_SHOWN = 8
+_SMALL_SIDE, _LARGE_SIDE = 112, 240
+_DIAMOND = np.array([[1, 0], [0, 1], [-1, 0], [0, -1]]) * 0.012  # of the longer side
+_TINTS = np.array([ImageColor.getrgb(colour) for colour in PALETTE], np.float32) / 255
 
 
-def draw_before_after(original: Split, distorted: Split, title: str) -> Picture:
-    chosen = np.arange(min(_SHOWN, len(original)))
-    copies = len(distorted) // len(original)
-    rows = {"before": original.pixels[chosen], "after": distorted.pixels[chosen * copies]}
-    return draw_grid(
-        [Panel(title, [], [(label, list(map(Cell, row))) for label, row in rows.items()])]
-    )
+class Shown(NamedTuple):
+    picture: Picture
+    marks: Sequence[Mark] = ()
+    masks: Sequence[Picture] = ()
+    name: str = ""
+
+
+def draw_before_after(pairs: Sequence[tuple[Shown, Shown]], title: str) -> Picture:
+    before, after = zip(*pairs, strict=True)
+    is_small = max(max(one.picture.pixels.shape) for one in after) <= _SMALL_SIDE
+    rows = [("before", list(map(_cell, before))), ("after", list(map(_cell, after)))]
+    return draw_grid([Panel(title, [], rows, _SMALL_SIDE if is_small else _LARGE_SIDE)])
+
+
+def _cell(shown: Shown) -> Cell:
+    pixels = with_channels(shown.picture.shown(), 3)
+    for mask in shown.masks[:1]:
+        values = mask.pixels[..., :3].astype(np.int64)
+        labels = values @ np.array([1, 3, 7][: values.shape[2]])
+        pixels = np.where(labels[..., None] != 0, (pixels + _TINTS[labels % 7]) / 2, pixels)
+    outlines = [one for mark in shown.marks for one in _outlines(mark, max(pixels.shape))]
+    return Cell(pixels, outlines, caption=shown.name)
+
+
+def _outlines(mark: Mark, side: int) -> list[Outline]:
+    shapes = [*mark.polygons, *([] if mark.box is None else [box_corners(mark.box)])]
+    if mark.keypoints is not None:
+        shapes += [row[:2] + _DIAMOND * side for row in mark.keypoints if row[2] > 0]
+    colour = PALETTE[zlib.crc32(str(mark.category).encode()) % len(PALETTE)]
+    return [Outline(np.vstack([shape, shape[:1]]) - 0.5, colour) for shape in shapes]

@@ -82,9 +82,9 @@ def _check_same_recipe(output: Path, recipe: dict[str, object]) -> None:
 def _empty_table(options: TrainOptions, rows: Sequence[Row]) -> list[Line]:
     """Building every network first finds a wrong place now, and not hours in."""
     source = checked_source(options)
-    backbone, preprocessing = choose_model(options, source)
+    model, preprocessing = choose_model(options, source)
     networks = (
-        new_network(_for_row(options, row), backbone, source.classes, preprocessing) for row in rows
+        new_network(_for_row(options, row), model, source.classes, preprocessing) for row in rows
     )
     counts = [sum(one.numel() for one in network.module.parameters()) for network in networks]
     return [Line(row, [], count) for row, count in zip(rows, counts, strict=True)]

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ptl_cli.batch import OnProgress, ignore_progress, labelled, map_in_order
-from ptl_cli.datasets.folders import note_left_out
+from ptl_cli.datasets.folder_plan import note_left_out
 from ptl_cli.datasets.sources import is_array_set, is_member, load_dataset
 from ptl_cli.errors import InputError, PtlError
 from ptl_cli.geometry.homography import Size

@@ -4,7 +4,8 @@ import logging
 
 from ptl_cli.errors import InputError
 from ptl_cli.networks.preprocessing import Preprocessing, Sample
-from ptl_cli.networks.specs import CNN_SIDES, ModelSpec, Sides
+from ptl_cli.networks.recipes import own_model
+from ptl_cli.networks.specs import OWN_NETWORKS, SMALLEST_SIDE, ModelSpec, Sides
 from ptl_cli.tangent.options import DEFAULT_SIZE
 from ptl_cli.workflows.training.options import TrainOptions
 from ptl_cli.workflows.training.sources import FolderSource, Source
@@ -15,24 +16,24 @@ _log = logging.getLogger(__name__)
 
 
 def choose_model(options: TrainOptions, source: Source) -> tuple[ModelSpec | None, Preprocessing]:
-    """The backbone, if it is one, and what it takes."""
+    """The network, if it is one, and what the model takes."""
     sample, name, pretrained = source.sample(), options.model, bool(options.pretrained)
     if name is None:
         name, pretrained = _by_data(options, source, sample)
-    backbone = None
-    if name == "cnn":
-        sides = CNN_SIDES
+    model = None
+    if name in OWN_NETWORKS:
+        model, sides = own_model(name, options.recipe), OWN_NETWORKS[name]
     elif not options.is_network:
         sides = Sides(1, DEFAULT_SIZE)
     else:
         from ptl_cli.networks.backbones import describe_backbone
 
-        backbone, sides = describe_backbone(name, pretrained, options.weights)
+        model, sides = describe_backbone(name, pretrained, options.weights)
     # Backbones stride over smaller images' last, single pixel, where torch's gradients go wrong.
-    smallest = min(sides.smallest, CNN_SIDES.smallest)
+    smallest = min(sides.smallest, SMALLEST_SIDE)
     if options.size is not None and options.size < smallest:
         raise InputError(f"--size must be at least {smallest} for {name}")
-    return backbone, Preprocessing.chosen(sample, options.size, sides, options.resize)
+    return model, Preprocessing.chosen(sample, options.size, sides, options.resize)
 
 
 def _by_data(options: TrainOptions, source: Source, sample: Sample) -> tuple[str, bool]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from ptl_cli.batch import OnProgress, ignore_progress, note_failures
 from ptl_cli.datasets.distortion import parse_distortion, stored_distortion
 from ptl_cli.errors import InputError
-from ptl_cli.geometry.poses import check_strength
+from ptl_cli.geometry.poses import CornerMoves
 from ptl_cli.networks.preprocessing import Preprocessing
 from ptl_cli.networks.team import Team, connected, current_team
 from ptl_cli.runs import folder
@@ -49,8 +49,7 @@ def train(
         destination.check()
     if team.size > 1 and not options.is_network:
         raise InputError(f"{options.model} trains in one process; run it without torchrun")
-    check_strength(options.augment or 0)
-    parse_distortion(options.distortion, options.distort_seed)
+    CornerMoves(options.augment or 0)  # which checks it
     with connected(team, options.device):
         if options.is_network:
             return _train_network(options, destination, team, on_progress)
@@ -64,16 +63,16 @@ def _train_network(
 ) -> Outcome:
     with team.leader_first():
         source = checked_source(options)
-        backbone, preprocessing = choose_model(options, source)
+        spec, preprocessing = choose_model(options, source)
         # Only now, so that a mistake in the command is reported without waiting for torch.
         from ptl_cli.workflows.training import network, session
 
-        model = network.new_network(options, backbone, source.classes, preprocessing)
+        model = network.new_network(options, spec, source.classes, preprocessing)
         data = _divided(source, preprocessing, options, on_progress)
     trainer, run = network.new_trainer(model, options, data, team), None
     _log.info("%s", network.plan_of(trainer, data.summary(options)))
     if team.leads:
-        path = destination.claim(backbone.name if backbone else options.layer)
+        path = destination.claim(model.model.name if model.model.is_backbone else options.layer)
         settings = network.settings_of(trainer) | shared_settings(options, data)
         with folder.writing_run(path, settings) as new:
             data.write(new, data.splits["train"])
@@ -83,7 +82,7 @@ def _train_network(
 
 
 def checked_source(options: TrainOptions) -> Source:
-    source = open_source(options.source)
+    source = open_source(options.source, parse_distortion(options.distortion, options.distort_seed))
     if options.test_share and "test" in source.splits:
         raise InputError(f"{options.source} has a test split; leave --test-share out")
     if options.group is not None:
@@ -94,10 +93,9 @@ def checked_source(options: TrainOptions) -> Source:
 def _divided(
     source: Source, preprocessing: Preprocessing, options: TrainOptions, on_progress: OnProgress
 ) -> TrainingData:
-    distortion = parse_distortion(options.distortion, options.distort_seed)
-    loaded = source.load(preprocessing, distortion, on_progress)
+    loaded = source.load(preprocessing, on_progress)
     held = choose_held_out(loaded, options)
-    data = TrainingData(source.classes, preprocessing, distortion, loaded, held)
+    data = TrainingData(source.classes, preprocessing, source.distortion, loaded, held)
     note_failures(data.failures)
     return data
 
@@ -145,9 +143,9 @@ def _same_data(run: Run, options: TrainOptions, on_progress: OnProgress) -> Trai
         stored, preprocessing = run.settings["data"], Preprocessing(**run.settings["preprocessing"])
         distortion = stored_distortion(run.settings["distortion"])
         held = {name: arrays[f"{name}_indices"] for name in ("test", "val")}
-    source = open_source(options.data or stored["source"])
-    loaded = source.load(preprocessing, distortion, on_progress)
-    data = TrainingData(source.classes, preprocessing, distortion, loaded, held)
+    source = open_source(options.data or stored["source"], distortion)
+    loaded = source.load(preprocessing, on_progress)
+    data = TrainingData(source.classes, preprocessing, source.distortion, loaded, held)
     if data.fingerprint != stored["sha256"] or list(data.classes) != run.settings["classes"]:
         raise InputError(f"{source.name} has changed since {run.path} began, so it cannot resume")
     stored["source"] = lasting_name(source.name)

@@ -12,7 +12,7 @@ from ptl_cli.networks.batches import Batches
 from ptl_cli.networks.hardware import choose_device, fastest_dtype
 from ptl_cli.networks.network import Network
 from ptl_cli.networks.preprocessing import Preprocessing
-from ptl_cli.networks.recipes import OFFSET_SCALES, Training, cnn_of, training_of
+from ptl_cli.networks.recipes import OFFSET_SCALES, Training, training_of
 from ptl_cli.networks.specs import PAPER_PLACES, LayerSpec, ModelSpec
 from ptl_cli.networks.team import Team
 from ptl_cli.networks.training import Trainer, seeded
@@ -27,11 +27,12 @@ _log = logging.getLogger(__name__)
 
 def new_network(
     options: TrainOptions,
-    backbone: ModelSpec | None,
+    model: ModelSpec | None,
     classes: tuple[str, ...],
     preprocessing: Preprocessing,
 ) -> Network:
-    device, model = choose_device(options.device), backbone or cnn_of(options.recipe)
+    assert model is not None
+    device = choose_device(options.device)
     with seeded(options.seed):
         network = Network(classes, preprocessing, model, _layers(options, model))
         network.load_pretrained()
@@ -102,7 +103,7 @@ def plan_of(trainer: Trainer, data: str) -> str:
 
 
 def _layers(options: TrainOptions, model: ModelSpec) -> tuple[LayerSpec, ...]:
-    every = PAPER_PLACES if model.name == "cnn" else ("all",)
+    every = ("all",) if model.is_backbone else PAPER_PLACES
     places = [one for place in options.at for one in (every if place == "all" else [place])]
     shape = options.views, options.per_channel, options.interpolation, OFFSET_SCALES[options.recipe]
     chosen = () if options.layer == "none" else dict.fromkeys(places)

@@ -16,6 +16,7 @@ _NETWORKS = "layer views at per_channel interpolation recipe augment mirror epoc
 # The options that only some models take.
 _OWN_OPTIONS = {
     "cnn": _NETWORKS,
+    "log-polar": _NETWORKS,
     "a backbone": f"{_NETWORKS} pretrained weights",
     "tangent-knn": "variant tangents smooth neighbours rerank",
     "tangent-svm": "variant tangents smooth epsilon cost shifts",

@@ -1,6 +1,6 @@
 """The two kinds of DATA, arrays and class folders, as images at a model's size."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +9,11 @@ from ptl_cli.batch import OnProgress, labelled, map_in_order
 from ptl_cli.datasets import groups
 from ptl_cli.datasets.cache import Fitting, cached_photos
 from ptl_cli.datasets.dataset import Examples
-from ptl_cli.datasets.distortion import MOST_BYTES, Distortion, distort_dataset
-from ptl_cli.datasets.folders import recorded_originals
-from ptl_cli.datasets.labelled import class_numbers, list_class_folders
+from ptl_cli.datasets.distorted import MOST_BYTES, distort_dataset, undistorted
+from ptl_cli.datasets.distortion import Distortion
+from ptl_cli.datasets.labelled import Posed, class_numbers, list_labelled
 from ptl_cli.datasets.labels import number_labels
+from ptl_cli.datasets.record import recorded_originals
 from ptl_cli.datasets.sources import is_folder, load_dataset
 from ptl_cli.datasets.splits import digest
 from ptl_cli.errors import InputError, PtlError
@@ -35,8 +36,9 @@ class Loaded:
 
 
 class ArraySource:
-    def __init__(self, name: str) -> None:
-        self.name, self._dataset = name, load_dataset(name)
+    def __init__(self, name: str, distortion: Distortion | None) -> None:
+        self.name, self.distortion, self._given = name, distortion, load_dataset(name)
+        self._dataset = undistorted(self._given, distortion)
         self.classes, self._labels = number_labels(self._dataset)
         self.splits, train = list(self._dataset.splits), self._dataset.splits["train"].pixels
         for split, other in self._dataset.splits.items():
@@ -50,11 +52,12 @@ class ArraySource:
         raise InputError("--group matches the names of files, so it needs a folder")
 
     def sample(self) -> Sample:
-        return Sample.of_array(self._dataset.splits["train"].pixels)
+        sample = Sample.of_array(self._dataset.splits["train"].pixels)
+        if self.distortion is None:
+            return sample
+        return replace(sample, size=self.distortion.kind.output_size(sample.size))
 
-    def load(
-        self, preprocessing: Preprocessing, distortion: Distortion | None, _: OnProgress
-    ) -> dict[str, Loaded]:
+    def load(self, preprocessing: Preprocessing, _: OnProgress) -> dict[str, Loaded]:
         count = sum(map(len, self._dataset.splits.values()))
         if (
             count * np.prod(preprocessing.shape) * np.dtype(preprocessing.dtype).itemsize
@@ -62,7 +65,7 @@ class ArraySource:
         ):
             limit = f"the limit of {MOST_BYTES >> 30} GiB"
             raise InputError(f"{self.name} would pass {limit}; use a smaller --size")
-        dataset = distort_dataset(self._dataset, distortion) if distortion else self._dataset
+        dataset = distort_dataset(self._given, self.distortion) if self.distortion else self._given
         loaded = {}
         for name, split in dataset.splits.items():
             images = preprocessing.resized(split.pixels)
@@ -76,8 +79,9 @@ class ArraySource:
 
 
 class FolderSource:
-    def __init__(self, name: str) -> None:
-        self.name, self._listed = name, list_class_folders(name)
+    def __init__(self, name: str, distortion: Distortion | None) -> None:
+        self.name, self.distortion = name, distortion
+        self._listed = list_labelled(name, distortion)
         self.splits = list(self._listed)
         if "train" not in self._listed:
             raise InputError(f"{name} has no training images, only {' and '.join(self.splits)}")
@@ -101,15 +105,13 @@ class FolderSource:
             raise InputError(f"the images in {self.name} cannot be used; {outcomes[0]}")
         return Sample.common(samples)
 
-    def load(
-        self, preprocessing: Preprocessing, distortion: Distortion | None, on_progress: OnProgress
-    ) -> dict[str, Loaded]:
+    def load(self, preprocessing: Preprocessing, on_progress: OnProgress) -> dict[str, Loaded]:
         loaded = {}
         for name, listed in self._listed.items():
-            key = name, preprocessing, distortion
+            key = name, preprocessing, self.distortion
             fitting = Fitting(preprocessing.fitted, preprocessing.shape, preprocessing.dtype, key)
-            poses = distortion.poses(len(listed), name)[:, 0] if distortion else None
-            cached = cached_photos(listed, poses, fitting, labelled(on_progress, f"reading {name}"))
+            posed = Posed.drawn(listed, name, self.distortion)
+            cached = cached_photos(posed, fitting, labelled(on_progress, f"reading {name}"))
             names = [listed.names[number] for number in cached.files]
             examples = Examples(cached.rows["image"], self._labels[name][cached.files])
             digests, origins = np.array(cached.rows["digest"]), _origins(listed.root, names)
@@ -126,8 +128,8 @@ class FolderSource:
 Source = ArraySource | FolderSource
 
 
-def open_source(name: str) -> Source:
-    return FolderSource(name) if is_folder(name) else ArraySource(name)
+def open_source(name: str, distortion: Distortion | None = None) -> Source:
+    return (FolderSource if is_folder(name) else ArraySource)(name, distortion)
 
 
 def _origins(root: Path, names: list[str]) -> list[object]:

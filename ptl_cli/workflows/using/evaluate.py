@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from ptl_cli.batch import OnProgress, ignore_progress, labelled
 from ptl_cli.datasets.distortion import Distortion, parse_distortion, stored_distortion
-from ptl_cli.datasets.labelled import class_numbers
+from ptl_cli.datasets.labelled import Posed, class_numbers
 from ptl_cli.datasets.sources import stem_of
 from ptl_cli.errors import InputError, PtlError
 from ptl_cli.images.write import write_pages
@@ -65,7 +64,7 @@ def evaluate(
     check_replaceable(output, _FILES, _FILES if (output / _RECORD).is_file() else [])
     distortion, seed = _distortion(run, options)
     source, split = options.data, options.split
-    trial = given_images(source, split) if source else own_images(run, split)
+    trial = given_images(source, split, distortion) if source else own_images(run, split)
     model = load_model(run.path, options.device)
     marks = _marked(model, trial, distortion, on_progress)
     figures = {"run": str(run.path), "data": trial.description, "output": str(output)}
@@ -108,7 +107,7 @@ def _marked(
     names = [trial.listed.labels[number] for number in trial.numbers]
     truths = class_numbers(names, model.names, trial.description)
     marks = Marks(np.zeros((len(model.names),) * 2, int))
-    read = partial(trial.read, trial.poses(distortion))
+    read = Posed.drawn(trial.listed, trial.split, distortion).pages
     for one in score_all(model, trial.numbers, read, on_progress):
         if isinstance(one, Failed):
             marks.failures.append(one.reason)

@@ -7,10 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ptl_cli.datasets.distortion import Distortion, distort_pages
+from ptl_cli.datasets.distortion import Distortion, stored_distortion
 from ptl_cli.datasets.labelled import Listed, list_labelled
 from ptl_cli.errors import InputError
-from ptl_cli.images.picture import Picture
 from ptl_cli.runs.folder import DATA, HELD_OUT, Run
 
 _log = logging.getLogger(__name__)
@@ -25,19 +24,10 @@ class Trial:
     listed: Listed
     numbers: list[int]
 
-    def poses(self, distortion: Distortion | None) -> np.ndarray | None:
-        """Drawn for the whole split, as `ptl distort` and training draw them."""
-        return distortion.poses(len(self.listed), self.split)[:, 0] if distortion else None
 
-    def read(self, poses: np.ndarray | None, number: int) -> list[tuple[Picture, Picture]]:
-        pages = self.listed.pages(number)
-        shown = pages if poses is None else distort_pages(pages, poses[number], None)[0]
-        return list(zip(pages, shown, strict=True))
-
-
-def given_images(source: str, split: str | None) -> Trial:
+def given_images(source: str, split: str | None, distortion: Distortion | None) -> Trial:
     """By default the test split, or else the next best."""
-    splits = list_labelled(source)
+    splits = list_labelled(source, distortion)
     name = split or next(name for name in ("test", "val", "train") if name in splits)
     if name not in splits:
         raise InputError(f"{source} has no {name} split, only {' and '.join(splits)}")
@@ -56,7 +46,7 @@ def own_images(run: Run, split: str | None) -> Trial:
         raise InputError(f"the data of {run.path}, {source}, is gone; give DATA to evaluate on")
     if name == "val" and not split:
         _log.info("The run has no test images, so these are the ones that chose its settings")
-    splits = list_labelled(source)
+    splits = list_labelled(source, stored_distortion(run.settings.get("distortion")))
     if name != "train" and name in splits:
         return Trial(f"{source}, {name} split", name, splits[name], list(range(len(splits[name]))))
     held = _held_numbers(run, splits["train"])

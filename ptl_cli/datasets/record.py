@@ -1,0 +1,46 @@
+"""homographies.jsonl: what `ptl distort` wrote in a folder, a line for each image."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ptl_cli.errors import InputError
+
+VERSION = 1
+RECORD = "homographies.jsonl"
+
+
+def matrix_fields(matrices: list[np.ndarray]) -> dict[str, Any]:
+    """A file's matrices for JSON. Pages share a pose, but their sizes may differ."""
+    pages = {"page_matrices": [matrix.tolist() for matrix in matrices]} if len(matrices) > 1 else {}
+    return {"matrix": matrices[0].tolist(), **pages}
+
+
+def recorded_originals(folder: Path) -> dict[str, str]:
+    """The file that each image in `folder` was made from, if `ptl distort` wrote it."""
+    return {output: file for file, output, _ in _lines(folder)}
+
+
+def recorded_files(folder: Path) -> set[str]:
+    """What an earlier job wrote in `folder`."""
+    names = {name for _, output, labels in _lines(folder) for name in (output, *labels)}
+    return {RECORD, *names} if (folder / RECORD).is_file() else set()
+
+
+def _lines(folder: Path) -> Iterator[tuple[str, str, list[str]]]:
+    if not (folder / RECORD).is_file():
+        return
+    try:
+        with (folder / RECORD).open(encoding="utf-8-sig") as file:
+            for line in map(json.loads, filter(str.strip, file)):
+                if line.get("version", VERSION) > VERSION:
+                    raise InputError(f"{folder} was written by a newer ptl; upgrade to open it")
+                yield str(line["file"]), str(line["output"]), list(map(str, line.get("labels", [])))
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError, AttributeError):
+        cause = f"{folder / RECORD} is damaged, so what ptl wrote there is unknown"
+        raise InputError(f"{cause}; choose another name") from None

@@ -1,0 +1,65 @@
+"""Boxes, polygons and points that follow their image through a warp.
+
+They count from pixel edges, as COCO, YOLO and torchvision do: a frame runs from 0 to its width.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ptl_cli.geometry.homography import UNIT_SQUARE, Size, project
+from ptl_cli.geometry.polygons import area, clipped, without_spikes
+
+MIN_VISIBLE = 0.2
+_CENTRE = 0.5  # of the first pixel, which matrices call 0
+_ROUNDING = 1e-6
+
+
+@dataclass(frozen=True)
+class Move:
+    matrix: np.ndarray
+    source: Size
+    target: Size
+    min_visible: float = MIN_VISIBLE
+
+    def points(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where (..., n, 2) points go, NaN beyond the horizon; and which are in both frames."""
+        moved = project(self.matrix, points - _CENTRE) + _CENTRE
+        return moved, _is_inside(points, self.source) & _is_inside(moved, self.target)
+
+    def polygons(self, parts: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """What is left of one object's (n, 2) parts, or nothing if that is too little."""
+        moved = [self.points(part) for part in parts]
+        if all(is_inside.all() for _, is_inside in moved):
+            return [points.clip(0, self.target) for points, _ in moved]
+        whole = [clipped(part - _CENTRE, self.source, np.eye(3)) for part in parts]
+        left = [without_spikes(clipped(part, self.target, self.matrix)) for part in whole]
+        kept = [self.points(part + _CENTRE)[0].clip(0, self.target) for part in left if len(part)]
+        before, seen, after = (sum(map(area, some)) for some in (whole, left, kept))
+        return kept if self.is_enough(seen / (before or 1), after) else []
+
+    def box(self, box: ArrayLike) -> np.ndarray | None:
+        """The bounds of what is left of a box. Both are left, top, right and bottom."""
+        parts = self.polygons([box_corners(box)])
+        return bounds(parts) if parts else None
+
+    def is_enough(self, share: float, pixels: float) -> bool:
+        """Of an object. One that a zoom has made fill the frame may have a small share left."""
+        return max(share, pixels / (self.target.width * self.target.height)) >= self.min_visible
+
+
+def box_corners(box: ArrayLike) -> np.ndarray:
+    low, high = np.reshape(box, (2, 2))
+    return low + UNIT_SQUARE * (high - low)
+
+
+def bounds(parts: Sequence[np.ndarray]) -> np.ndarray:
+    points = np.concatenate(parts)
+    return np.concatenate([points.min(axis=0), points.max(axis=0)])
+
+
+def _is_inside(points: np.ndarray, size: Size) -> np.ndarray:
+    is_within = (points >= -_ROUNDING) & (points <= np.add(size, _ROUNDING))
+    return is_within[..., 0] & is_within[..., 1]

@@ -1,0 +1,203 @@
+"""The image warp's fast path, for many images of bytes or floats, compiled by numba.
+
+Two neighbouring pixels fit in one 64-bit word, so a sample takes two loads. Those have a loop of
+their own, which leaves the loops before and after it free to be vectorised.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+
+from ptl_cli.compiling import compile_kernel, helper
+from ptl_cli.geometry.warp_plan import WarpPlan
+
+_TILE = 512  # output pixels that are made at a time, so that their tables stay in the nearest cache
+_MARGIN = 3  # of fill around the source: a pixel before it, and two after
+_LONGEST_SIDE = 2**13  # over which float32 places a sample to a thousandth of a pixel
+_X, _Y, _ACROSS, _DOWN, _SUMS = range(5)  # rows of the table
+_ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
+
+
+def takes(images: np.ndarray) -> bool:
+    is_known = (images.dtype.name, images.shape[4]) in (("uint8", 1), ("uint8", 3), ("float32", 1))
+    return is_known and max(images.shape[2:4]) <= _LONGEST_SIDE
+
+
+def warp(warped: np.ndarray, images: np.ndarray, plan: WarpPlan, fill: np.ndarray) -> None:
+    """See `warp.warp_planes`."""
+    _, planes, height, width, channels = images.shape
+    rim = np.empty((planes, 1, width + _MARGIN, channels), images.dtype)
+    rim[:] = fill[:, None, None]
+    padded = rim.repeat(height + _MARGIN + 8, axis=1)  # spare rows, for the last word's spare bytes
+    words = np.ndarray(padded.nbytes - 7, np.uint64, padded, strides=1)
+    table = np.zeros((_SUMS + planes * channels, _TILE + 16), np.float32)
+    pairs = np.zeros((2, _TILE + 8), np.uint64)
+    scratch = table, np.empty(_TILE, np.uint32), pairs, pairs.view(np.uint32)
+    source = np.ascontiguousarray(images).view()
+    source.flags.writeable = False
+    inputs = (array.reshape(*array.shape[:-2], -1) for array in (source, padded))
+    output = warped.reshape(len(warped), planes, -1), warped.shape[3]
+    kernel = _compiled(images.dtype, channels)
+    kernel(*output, *inputs, words, plan.inverses, plan.samples, *scratch, (0,) * channels)
+
+
+@cache
+def _compiled(dtype: np.dtype, channels: int) -> Callable[..., None]:
+    types, pixel = numba.types, numba.from_dtype(dtype)
+    output = pixel[:, :, ::1], types.int64
+    inputs = types.Array(pixel, 4, "C", readonly=True), pixel[:, :, ::1]
+    words = types.Array(types.uint64, 1, "A", aligned=False)
+    plan = types.float64[:, :, ::1], types.int64[:, ::1]
+    scratch = types.float32[:, ::1], types.uint32[::1], types.uint64[:, ::1], types.uint32[:, ::1]
+    signature = (*output, *inputs, words, *plan, *scratch, types.UniTuple(types.int64, channels))
+    return compile_kernel(_warp_all, signature, "the warp for many images")
+
+
+def _warp_all(
+    warped: np.ndarray,
+    width: int,
+    images: np.ndarray,
+    padded: np.ndarray,
+    words: np.ndarray,
+    inverses: np.ndarray,
+    samples: np.ndarray,
+    table: np.ndarray,
+    offsets: np.ndarray,
+    pairs: np.ndarray,
+    halves: np.ndarray,
+    channels: tuple[int, ...],
+) -> None:
+    """`images` are (n, planes, H, W * C). `channels` is a tuple, whose length is a constant."""
+    depth, planes = len(channels), len(padded)
+    pixels, size = warped.shape[2] // depth, (images.shape[3] // depth, images.shape[2])
+    row_bytes = padded.strides[1]
+    steps = np.int32(depth * padded.itemsize), np.int32(row_bytes)
+    for image in range(len(images)):
+        _pad(padded, images[image], depth)
+        across, down = samples[image, 0], samples[image, 1]
+        for first in range(0, pixels, _TILE):
+            count = min(pixels - first, _TILE)
+            _start_tile(table, first, width)
+            whole = (count + 63) // 64 * 64  # vectorised loops would otherwise end in a slow tail
+            for sample in range(across * down):
+                shift = (
+                    (sample % across + 0.5) / across - 0.5,
+                    (sample // across + 0.5) / down - 0.5,
+                )
+                _locate(table, offsets, whole, inverses[image], shift, size, steps)
+                for plane in range(planes):
+                    _fetch(pairs, words[plane * padded.strides[0] :], offsets, count, row_bytes)
+                    _blend(table, _SUMS + plane * depth, halves, whole, padded, channels)
+            for plane in range(planes):
+                output = warped[image, plane, first * depth :]
+                _store(output, table[_SUMS + plane * depth :], count, across * down, channels)
+
+
+@helper
+def _pad(padded: np.ndarray, image: np.ndarray, depth: int) -> None:
+    for plane in range(len(image)):
+        for row in range(image.shape[1]):
+            source, target = image[plane, row], padded[plane, row + 1, depth:]
+            for at in range(len(source)):
+                target[at] = source[at]
+
+
+@helper
+def _start_tile(table: np.ndarray, first: int, width: int) -> None:
+    top, left, columns = np.float32(first // width), np.float32(first % width), np.float32(width)
+    for t in range(_TILE):
+        place = left + np.float32(np.int32(t))
+        row = np.floor((place + _HALF) / columns)
+        table[_X, t], table[_Y, t] = place - row * columns, top + row
+    table[_SUMS:].fill(0)
+
+
+@helper
+def _locate(
+    table: np.ndarray,
+    offsets: np.ndarray,
+    count: int,
+    inverse: np.ndarray,
+    shift: tuple[float, float],
+    size: tuple[int, int],
+    steps: tuple[int, int],
+) -> None:
+    """Where each sample lies in the padded source: at which byte, and how far past that pixel."""
+    a, b, c = _shifted_row(inverse[0], shift)
+    d, e, f = _shifted_row(inverse[1], shift)
+    g, h, i = _shifted_row(inverse[2], shift)
+    right, bottom = np.float32(size[0] + 1), np.float32(size[1] + 1)
+    for t in range(count):
+        x, y = table[_X, t], table[_Y, t]
+        w = g * x + h * y + i
+        u, v = (a * x + b * y + c) / w + _ONE, (d * x + e * y + f) / w + _ONE
+        seen = (w > 0) & (u > 0) & (u < right) & (v > 0) & (v < bottom)
+        u, v = u if seen else _ZERO, v if seen else _ZERO
+        column, row = np.floor(u), np.floor(v)
+        table[_ACROSS, t], table[_DOWN, t] = u - column, v - row
+        offsets[t] = np.int32(column) * steps[0] + np.int32(row) * steps[1]
+
+
+@helper
+def _shifted_row(row: np.ndarray, shift: tuple[float, float]) -> tuple[Any, Any, Any]:
+    constant = row[0] * shift[0] + row[1] * shift[1] + row[2]
+    return np.float32(row[0]), np.float32(row[1]), np.float32(constant)
+
+
+@helper
+def _fetch(pairs: np.ndarray, words: np.ndarray, offsets: np.ndarray, count: int, row: int) -> None:
+    below = words[row:]
+    for t in range(count):
+        at = offsets[t]
+        pairs[0, t], pairs[1, t] = words[at], below[at]
+
+
+@helper
+def _blend(
+    table: np.ndarray,
+    first_sum: int,
+    halves: np.ndarray,
+    count: int,
+    like: np.ndarray,
+    channels: tuple[int, ...],
+) -> None:
+    """`halves` is the pairs as 32-bit words, of which twice as many fit in a vector."""
+    depth, sums = len(channels), table[first_sum:]
+    for t in range(count + 1):  # LLVM may keep the last vector's worth out of the fast loop
+        upper, lower = (
+            (halves[0, 2 * t], halves[0, 2 * t + 1]),
+            (halves[1, 2 * t], halves[1, 2 * t + 1]),
+        )
+        across, down = table[_ACROSS, t], table[_DOWN, t]
+        for channel in range(depth):
+            top, bottom = _value(upper, channel, like), _value(lower, channel, like)
+            top += (_value(upper, depth + channel, like) - top) * across
+            bottom += (_value(lower, depth + channel, like) - bottom) * across
+            sums[channel, t] += top + (bottom - top) * down
+
+
+@helper
+def _value(pair: tuple[int, int], number: int, like: np.ndarray) -> Any:
+    if _holds_bytes(like):
+        word = pair[0] if number < 4 else pair[1]
+        return np.float32(np.int32(np.uint32(word >> np.uint32(number % 4 * 8)) & np.uint32(255)))
+    return np.uint32(pair[1] if number else pair[0]).view(np.float32)
+
+
+@helper
+def _store(
+    output: np.ndarray, sums: np.ndarray, count: int, samples: int, channels: tuple[int, ...]
+) -> None:
+    share, rounding = np.float32(1 / samples), _HALF if _holds_bytes(output) else _ZERO
+    for t in range(count):
+        for channel in range(len(channels)):
+            output[t * len(channels) + channel] = sums[channel, t] * share + rounding
+
+
+@helper
+def _holds_bytes(array: np.ndarray) -> bool:
+    """Known when compiling, which `array.itemsize` is not."""
+    return array.dtype.type(0.5) == 0

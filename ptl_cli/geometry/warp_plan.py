@@ -1,0 +1,75 @@
+"""How much each of many warps shrinks its image, and so how it must be filtered.
+
+All are planned at once, with the matrices along the last axis: NumPy's overhead for one is a
+hundred times the warp of a digit.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+_UNFILTERED_SHRINK = 1.5  # bilinear taps still touch every pixel, and a filter would only blur
+_MOST_SAMPLES = 4  # along each side of an output pixel
+_PROBES = np.reshape(np.meshgrid(*[[0.15, 0.5, 0.85]] * 2), (2, -1, 1))
+_NEXT, _LAST = [1, 2, 0], [2, 0, 1]
+
+
+class WarpPlan(NamedTuple):
+    matrices: np.ndarray
+    inverses: np.ndarray  # zeros where there is none, so that nothing is in front
+    samples: np.ndarray  # across and down each output pixel: enough to skip no input pixel
+    reductions: np.ndarray  # how many times smaller the image has to be made first
+
+    def only(self, part: slice) -> "WarpPlan":
+        return WarpPlan(*(field[part] for field in self))
+
+
+def plan_warps(matrices: np.ndarray, sources: ArrayLike, targets: ArrayLike) -> WarpPlan:
+    """For (n, 3, 3) matrices. The sizes are one width and height, or one for each."""
+    source, target = (np.reshape(sizes, (-1, 2)).T[:, None] for sizes in (sources, targets))
+    with np.errstate(all="ignore"):
+        forward = np.ascontiguousarray(matrices.transpose(1, 2, 0), np.float64)
+        backward = _inverse(forward)
+        probes = np.empty((2, 2 * _PROBES.shape[1], len(matrices)))
+        probes[:, : _PROBES.shape[1]] = _PROBES * target - 0.5
+        probes[:, _PROBES.shape[1] :] = _divided(_mapped(forward, _PROBES * source - 0.5))
+        mapped = _mapped(backward, probes)
+        origins = _divided(mapped)
+        across, down = (_divided(mapped + backward[:, axis, None]) - origins for axis in (0, 1))
+        shown = _inside(probes, target) & _inside(origins, source)
+        shown &= np.isfinite(across[0] + down[0])
+        squares = np.stack([step[0] ** 2 + step[1] ** 2 for step in (across, down)])
+        spans = np.sqrt(np.fmax.reduce(squares * shown, axis=1, initial=1))
+        # An output pixel is a parallelogram in the input, and this is the thinnest one's width.
+        areas = across[0] * down[1] - across[1] * down[0]
+        least = np.sqrt(np.fmin.reduce(areas**2 / np.maximum(*squares) / shown))
+    samples = np.where(spans > _UNFILTERED_SHRINK, np.ceil(spans - 1e-6), 1).clip(max=_MOST_SAMPLES)
+    most = np.maximum(*spans)
+    reduces = (most > _MOST_SAMPLES) & (least > _UNFILTERED_SHRINK)
+    reductions = np.where(reduces, np.fmin(least, most / 2), 1)
+    inverses = backward.transpose(2, 0, 1).copy()
+    return WarpPlan(matrices, inverses, samples.T.astype(np.int64, order="C"), reductions)
+
+
+def _inverse(matrices: np.ndarray) -> np.ndarray:
+    following, last = matrices[_NEXT], matrices[_LAST]
+    cofactors = following[:, _NEXT] * last[:, _LAST] - following[:, _LAST] * last[:, _NEXT]
+    inverses = cofactors.swapaxes(0, 1) / (matrices[0] * cofactors[0]).sum(axis=0)
+    return np.where(np.isfinite(inverses).all(axis=(0, 1)), inverses, 0)
+
+
+def _mapped(matrices: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return (
+        matrices[:, 0, None] * points[0] + matrices[:, 1, None] * points[1] + matrices[:, 2, None]
+    )
+
+
+def _divided(mapped: np.ndarray) -> np.ndarray:
+    """Not finite beyond the horizon."""
+    return mapped[:2] / np.maximum(mapped[2], 0)
+
+
+def _inside(points: np.ndarray, size: np.ndarray) -> np.ndarray:
+    is_within = (points >= -0.5) & (points <= size - 0.5)
+    return is_within[0] & is_within[1]

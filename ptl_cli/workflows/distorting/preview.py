@@ -1,0 +1,83 @@
+"""A few of a job's results beside their originals. The job's own code makes them."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from ptl_cli.batch import note_failures
+from ptl_cli.datasets.annotations import masks, yolo
+from ptl_cli.datasets.annotations.layout import Layout, find_layout
+from ptl_cli.datasets.distorted import find_origins
+from ptl_cli.datasets.files import Distorter
+from ptl_cli.datasets.folders import fill_folder
+from ptl_cli.datasets.record import recorded_originals
+from ptl_cli.datasets.sources import is_array_set, load_dataset, stem_of
+from ptl_cli.geometry.homography import Size
+from ptl_cli.images.find import walk
+from ptl_cli.images.picture import Picture
+from ptl_cli.images.write import write_pages
+from ptl_cli.outputs import check_file, free_name
+from ptl_cli.reports.before_after import Shown, draw_before_after
+from ptl_cli.workflows.distorting.job import plan_files
+from ptl_cli.workflows.distorting.request import Request
+
+_SHOWN_FILES, _SHOWN_OF_A_SET = 6, 8
+
+
+def preview(request: Request) -> tuple[Path, int]:
+    """Its name, and how many results it shows. Nothing else is written."""
+    path = request.output
+    if path is None or path.suffix.lower() != ".png":
+        path = free_name(f"{stem_of(request.source)}-preview", ".png")
+    check_file(path, request.overwrite, [Path(request.source)])
+    pairs = (_from_set if is_array_set(request.source) else _from_files)(request)
+    write_pages(path, [draw_before_after(pairs, f"{request.source}, distorted")])
+    return path, len(pairs)
+
+
+def _from_set(request: Request) -> list[tuple[Shown, Shown]]:
+    distortion = request.distortion()
+    name, (split, rows) = next(iter(find_origins(load_dataset(request.source), distortion).items()))
+    poses, pairs = distortion.poses(len(rows), name), []
+    for number in _spread(len(rows), _SHOWN_OF_A_SET):
+        original = Picture(split.pixels[rows[number]])
+        pairs.append((Shown(original), Shown(distortion.of_pages([original], poses[number])[0])))
+    return pairs
+
+
+def _from_files(request: Request) -> list[tuple[Shown, Shown]]:
+    plan = plan_files(request, request.output)
+    before, layout = plan.distorter, plan.distorter.layout
+    labelled = [n for n, name in enumerate(plan.images) if _has_labels(layout, name)]
+    numbers = np.array(labelled or range(len(plan.images)))
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        result = fill_folder(plan, numbers[_spread(len(numbers), _SHOWN_FILES)], folder)
+        note_failures(list(result.failures.values()))
+        written = find_layout(folder, walk(folder, lambda _: False))
+        after = Distorter(folder, written, before.distortion)
+        made = list(recorded_originals(folder).items())
+        chosen = [made[number] for number in _spread(len(made), _SHOWN_FILES)]
+        return [(_shown(before, file), _shown(after, output)) for output, file in chosen]
+
+
+def _has_labels(layout: Layout, name: str) -> bool:
+    return bool(layout.own_labels(name) or layout.shared_labels(name))
+
+
+def _shown(files: Distorter, name: str) -> Shown:
+    root, layout = files.root, files.layout
+    picture = files.read(root / name)[0]
+    size = Size.of(picture.pixels)
+    marks = [
+        mark for one in layout.cocos.values() if name in one.entries for mark in one.marks(name)
+    ]
+    if text := layout.texts.get(name):
+        marks += [line.mark for line in yolo.read_labels(root / text, size, layout.keypoints) or []]
+    own_masks = [masks.read_mask(root / mask, size)[0] for mask in layout.masks.get(name, [])]
+    return Shown(picture, marks, own_masks, Path(name).name)
+
+
+def _spread(count: int, most: int) -> list[int]:
+    return np.linspace(0, count - 1, min(count, most)).astype(int).tolist()

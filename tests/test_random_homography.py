@@ -1,0 +1,114 @@
+"""`RandomHomography`, against OpenCV and the pictures that it makes."""
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torch.nn.functional import interpolate
+from torchvision import tv_tensors
+from torchvision.transforms import v2
+
+from ptl_cli import PtlError, RandomHomography
+
+CANVAS = 60, 80
+
+
+def smooth(count, channels=3):
+    return interpolate(torch.rand(count, channels, 4, 4), CANVAS, mode="bilinear")
+
+
+def boxes(rows, format="XYXY"):
+    return tv_tensors.BoundingBoxes(torch.tensor(rows).float(), format=format, canvas_size=CANVAS)
+
+
+@pytest.mark.parametrize(
+    "prepare",
+    [
+        lambda x: x,
+        lambda x: (x * 255).byte(),
+        lambda x: (x * 255).byte().contiguous(memory_format=torch.channels_last),
+        lambda x: (x * 255).short(),
+        lambda x: x.half(),
+        lambda x: x.requires_grad_(),
+    ],
+)
+def test_each_image_of_a_batch_has_its_own_matrix(prepare):
+    images, transform = prepare(smooth(5)), RandomHomography(0.15, fill=(1, 0, 1))
+    warped = transform(images)
+    assert (warped.dtype, warped.requires_grad) == (images.dtype, images.requires_grad)
+    assert len(transform.matrices.unique(dim=0)) == 5
+    arrays = (one.detach().float().permute(0, 2, 3, 1).numpy() for one in (images, warped))
+    for image, output, matrix in zip(*arrays, transform.matrices.numpy(), strict=True):
+        expected = cv2.warpPerspective(image, matrix, CANVAS[::-1], borderValue=(1, 0, 1))
+        assert np.abs(expected - output).mean() < 0.003 * image.max()
+
+
+def test_labels_follow_their_own_image():
+    images = torch.zeros(4, 1, *CANVAS)
+    images[..., 20:36, 30:50] = 1
+    corners = torch.tensor([[30.0, 20], [50, 20], [50, 36], [30, 36]])
+    labels = {
+        "masks": tv_tensors.Mask(images[:, 0].long() * 1000),
+        "boxes": [boxes([[30, 20, 20, 16]], "XYWH")] * 4,
+        "points": tv_tensors.KeyPoints(corners.expand(4, 4, 2), canvas_size=CANVAS),
+        "classes": torch.arange(4),
+    }
+    warped, moved = RandomHomography(tilt=(-30, 30), roll=(-40, 40))(images, labels)
+    assert moved["classes"] is labels["classes"]
+    for number, points in enumerate(moved["points"].numpy()):
+        lit, drawn = cv2.moments(warped[number, 0].numpy()), cv2.moments(points)
+        assert drawn["m10"] / drawn["m00"] == pytest.approx(lit["m10"] / lit["m00"] + 0.5, abs=0.05)
+        assert drawn["m01"] / drawn["m00"] == pytest.approx(lit["m01"] / lit["m00"] + 0.5, abs=0.05)
+        expected = [[*points.min(axis=0), *np.ptp(points, axis=0)]]
+        np.testing.assert_allclose(moved["boxes"][number], expected, atol=1e-3)
+        assert (moved["masks"][number] != (warped[number, 0] > 0.5) * 1000).sum() < 8
+
+
+def test_in_a_pipeline_what_leaves_the_frame_is_removed_and_not_clamped():
+    target = {"boxes": boxes([[0, 25, 6, 35], [35, 25, 45, 35]]), "labels": torch.tensor([7, 8])}
+    pipeline = v2.Compose([RandomHomography(roll=90), v2.SanitizeBoundingBoxes()])
+    assert pipeline(Image.new("RGB", (80, 60)), target)[1]["labels"].tolist() == [8]
+    point = tv_tensors.KeyPoints([[2.0, 30]], canvas_size=CANVAS)
+    assert RandomHomography(roll=90)(point).tolist() == [[40, 68]]
+
+
+@pytest.mark.parametrize("mode", ["1", "L", "P", "RGB", "RGBA", "CMYK", "I;16", "F"])
+def test_a_pil_image_keeps_its_mode(mode):
+    image = v2.functional.to_pil_image(smooth(1)[0, :, :, :60]).convert(mode.replace(";16", ""))
+    image = image.convert(mode)
+    turned = RandomHomography(roll=90)(image)
+    assert (turned.mode, turned.getpalette()) == (mode, image.getpalette())
+    np.testing.assert_allclose(np.float32(turned), np.rot90(np.float32(image)), atol=0.01)
+
+
+def test_torchs_seed_decides_and_a_video_has_one_pose():
+    transform, video = RandomHomography(), tv_tensors.Video(smooth(1).expand(3, -1, -1, -1))
+    torch.manual_seed(5)
+    first, second = transform(video), transform(video)
+    torch.manual_seed(5)
+    assert torch.equal(transform(video), first)
+    assert not torch.equal(first, second)
+    assert torch.equal(first[0], first[2])
+
+
+def test_p_leaves_some_exactly_as_they_are(threads):
+    threads(2)
+    images = torch.rand(3000, 1, 28, 28)
+    same = (RandomHomography(p=0.25)(images) == images).flatten(1).all(dim=1)
+    assert same.float().mean() == pytest.approx(0.75, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: RandomHomography(0.2, tilt=10),
+        lambda: RandomHomography(1.5),
+        lambda: RandomHomography(pan=(1, 2, 3)),
+        lambda: RandomHomography(fill=(1, 2))(smooth(1)),
+        lambda: RandomHomography()(smooth(2), boxes([[0, 0, 1, 1], [0, 0, 2, 2]])),
+    ],
+)
+def test_mistakes_are_refused(call):
+    with pytest.raises(PtlError):
+        call()

@@ -6,12 +6,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from photo_sets import save_classes
-from torch.nn.functional import affine_grid, grid_sample, interpolate
+from photo_sets import save_classes, settings
+from test_distort import save_set
+from torch.nn.functional import affine_grid, grid_sample, interpolate, pad
 
 from ptl_cli import AdaptivePerspectiveLayer, PerspectiveLayer
 from ptl_cli.layers.canonical import STAGES
 from ptl_cli.layers.rivals import EquivariantTransformer, SpatialTransformer
+from ptl_cli.networks.log_polar import LogPolarCnn, _CyclicConv
+from ptl_cli.networks.recipes import own_model
 
 KINDS = [AdaptivePerspectiveLayer, SpatialTransformer, EquivariantTransformer]
 
@@ -101,3 +104,29 @@ def test_it_trains_anywhere_shows_its_views_and_exports(ptl, kind):
     assert not np.array_equal(matrices[0], matrices[1])
     exported = ptl("export", "--json")  # which holds the graph to the run's own scores
     assert Path(json.loads(exported.stdout)["output"]).exists()
+
+
+def test_the_log_polar_network_is_blind_to_quarter_turns():
+    network = LogPolarCnn(own_model("log-polar", "default"), 1, 5).eval()
+    images = torch.rand(2, 1, 64, 64)
+    scores = network(images)
+    torch.testing.assert_close(network(images.rot90(1, (2, 3))), scores, atol=1e-5, rtol=0)
+    assert not torch.allclose(network(images.flip(3)), scores, atol=1e-4)
+
+
+def test_its_cyclic_convolution_is_torchs_circular_padding():
+    convolution, features = _CyclicConv(2, 3).double(), torch.rand(1, 2, 3, 4).double()
+    padded = pad(features, (1, 1, 0, 0), "circular")
+    torch.testing.assert_close(convolution(features), torch.nn.Conv2d.forward(convolution, padded))
+    assert torch.autograd.gradcheck(convolution, features.requires_grad_())
+
+
+def test_a_projective_run_is_evaluated_on_its_own_poses_and_exports(ptl):
+    save_set(train=30, test=4)
+    flags = ["--distort", "projective-mnist-8", "--model", "log-polar", "--epochs", 1, "--json"]
+    trained = ptl("train", "set.npz", "-o", "run", *flags).json
+    assert settings("run")["data"]["counts"] == {"train": 160, "val": 10, "test": 32}
+    for split in ("val", "test"):
+        evaluated = ptl("eval", "--split", split, "--json").json
+        assert evaluated["accuracy"] == trained[f"{split}_accuracy"]
+    assert ptl("export").status == 0

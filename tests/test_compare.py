@@ -8,6 +8,11 @@ from statistics import fmean, stdev
 import pytest
 from photo_sets import save_classes, settings
 
+from ptl_cli.networks import recipes
+from ptl_cli.networks.recipes import Training
+from ptl_cli.networks.specs import ModelSpec
+from ptl_cli.workflows.training import network
+
 JOB = ["compare", "set", "--size", 28, "--epochs", 1, "--test-share", 0.3, "-o", "out"]
 
 
@@ -38,7 +43,7 @@ def test_the_table_is_of_plain_runs_and_a_second_call_does_only_what_is_missing(
     assert float(table[1]["test_accuracy"]) == fmean(scores)
     assert {"table.md", "errors.png", "outputs.png"} < {file.name for file in Path("out").iterdir()}
 
-    ptl("train", *JOB[1:-1], "alone", "--views", 3, "--seed", 1)
+    ptl("train", *JOB[1:-1], "alone", "--layer", "pt", "--views", 3, "--seed", 1)
     kept = Path("out/pt-3-input/seed-1/model.safetensors")
     assert kept.read_bytes() == Path("alone/model.safetensors").read_bytes()
     written = kept.stat().st_mtime_ns
@@ -46,6 +51,22 @@ def test_the_table_is_of_plain_runs_and_a_second_call_does_only_what_is_missing(
     assert ptl(*job).json["rows"][0]["test_accuracy"] == plain["test_accuracy"]
     assert kept.stat().st_mtime_ns == written
     refused(*job, "--lr", 0.1, cause="another --lr")
+
+
+def test_later_rows_have_the_first_ones_recipe_though_the_defaults_change(ptl, monkeypatch):
+    save_classes("set", 4)
+    ptl(*JOB, "--layer", "none", "--seeds", 1)
+    monkeypatch.setitem(recipes._OWN_MODELS, ("cnn", "default"), ModelSpec("cnn", (8,) * 6))
+    monkeypatch.setattr(network, "training_of", lambda *_: Training("adam", "constant", 1, 4, 0.1))
+    ptl(*JOB, "--layer", "none,pt", "--seeds", 1)
+    first, later = settings("out/none/seed-0"), settings("out/pt-4-input/seed-0")
+    assert (later["model"], later["training"]) == (first["model"], first["training"])
+
+
+@pytest.mark.parametrize("config", sorted(Path(__file__).parent.parent.glob("configs/*.toml")))
+def test_the_papers_tables_have_its_rows(ptl, config):
+    rows = ptl("compare", "--config", config, "--dry-run", "--json").json["rows"]
+    assert len(rows) == (6 if "positions" in config.name else 7)
 
 
 @pytest.mark.parametrize(

@@ -138,5 +138,5 @@ def test_two_processes_under_torchrun(ptl):
     result = json.loads(process.stdout)
     first, second = (json.loads(Path(f"rank{rank}.json").read_text()) for rank in (0, 1))
     assert (first, first["count"]) == (second, 9)
-    assert [path.name for path in Path("runs").iterdir()] == ["set-pt"]
+    assert [path.name for path in Path("runs").iterdir()] == ["set-adaptive"]
     assert ptl("eval", "--json").json["accuracy"] == result["test_accuracy"]

@@ -43,7 +43,7 @@ def test_learns_digits_through_the_kernel_and_the_moved_run_scores_the_same(ptl,
         "images_per_second",
     }
     assert result["test_accuracy"] > 0.9
-    assert kernel_calls.count("backward") == 6 * 11
+    assert kernel_calls.count("backward") == 6 * 11 * 3  # two glimpses, and the output
     assert all(word in outcome.stderr for word in ("loss", "accuracy", "left"))
 
     run = Path(result["run"]).rename("moved")

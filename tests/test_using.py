@@ -169,15 +169,13 @@ def test_tangent_models_take_folders_and_are_used_alike(ptl, refused, trained, m
     refused("export", cause="only networks")
 
 
-def test_a_run_of_the_first_version_opens_whole(ptl):
-    old = STORED / "run-version-1"
+@pytest.mark.parametrize(("version", "places"), [(1, ["input", "conv2"]), (2, ["input"])])
+def test_a_run_of_an_earlier_version_opens_whole(ptl, version, places):
+    old = STORED / f"run-version-{version}"
     for split in ("val", "test"):
         result = ptl("eval", old, "--split", split, "--json").json
         assert result["accuracy"] == settings(old)["results"][f"{split}_accuracy"]
-    assert [layer["at"] for layer in ptl("views", old, "--json").json["layers"]] == [
-        "input",
-        "conv2",
-    ]
+    assert [layer["at"] for layer in ptl("views", old, "--json").json["layers"]] == places
 
 
 @pytest.mark.parametrize(

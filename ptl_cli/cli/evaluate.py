@@ -14,7 +14,7 @@ _MOST_CLASSES_LISTED = 20
 EXAMPLES = examples(
     "ptl eval",
     "ptl eval runs/photos-resnet18 new-photos/",
-    "ptl eval runs/mnist-pt mnist --sweep strength",
+    "ptl eval runs/mnist-adaptive mnist --sweep strength",
 )
 
 

@@ -46,7 +46,10 @@ def train(
     model: flags.Model = None,
     pretrained: flags.Pretrained = None,
     weights: flags.Weights = None,
-    layer: Annotated[LayerName, typer.Option(help="The layer to add.")] = "pt",
+    layer: Annotated[
+        LayerName | None,
+        typer.Option(help="The layer to add.  [default: adaptive; pt with --recipe paper]"),
+    ] = None,
     views: Annotated[
         int, typer.Option(min=1, max=256, metavar="N", help="Views in each layer.")
     ] = 4,

@@ -10,7 +10,7 @@ from ptl_cli.cli.options import Json, Overwrite, comma_separated, examples
 
 EXAMPLES = examples(
     "ptl views",
-    "ptl views runs/digits-pt digit.png mnist:test:7 -o seen.png",
+    "ptl views runs/digits-adaptive digit.png mnist:test:7 -o seen.png",
     "ptl views --at conv1 --json",
 )
 

@@ -29,14 +29,18 @@ class Origin(NamedTuple):
 
 def distort_dataset(dataset: Dataset, distortion: Distortion) -> Dataset:
     origins = find_origins(dataset, distortion)
-    count = sum(len(rows) for _, rows in origins.values())
-    size = sum(len(rows) * _output_bytes(split, distortion) for split, rows in origins.values())
-    if size > MOST_BYTES:
+    if _total_bytes(origins, distortion) > MOST_BYTES:
         limit = f"the limit of {MOST_BYTES >> 30} GiB"
         raise InputError(f"the distorted set would pass {limit}; use fewer --copies")
-    many = count >= _MANY_IMAGES or size >= _MANY_BYTES
+    many = has_many(dataset, distortion)
     splits = {name: _distorted(origin, name, distortion, many) for name, origin in origins.items()}
     return replace(dataset, splits=splits)
+
+
+def has_many(dataset: Dataset, distortion: Distortion) -> bool:
+    origins = find_origins(dataset, distortion)
+    count = sum(len(rows) for _, rows in origins.values())
+    return count >= _MANY_IMAGES or _total_bytes(origins, distortion) >= _MANY_BYTES
 
 
 def undistorted(dataset: Dataset, distortion: Distortion | None) -> Dataset:
@@ -66,6 +70,10 @@ def _projective_parts(train: Split, seed: int) -> dict[str, Origin]:
     held = min(_PROJECTIVE_VAL, len(train) // 3)
     parts = {"train": order[held : held + _PROJECTIVE_TRAIN], "val": order[:held]}
     return {name: Origin(train, np.sort(rows)) for name, rows in parts.items() if len(rows)}
+
+
+def _total_bytes(origins: dict[str, Origin], distortion: Distortion) -> int:
+    return sum(len(rows) * _output_bytes(split, distortion) for split, rows in origins.values())
 
 
 def _output_bytes(split: Split, distortion: Distortion) -> int:

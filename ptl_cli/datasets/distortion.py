@@ -33,6 +33,7 @@ class Distortion:
     camera: Sequence[Sequence[float]] | None = None
     matrix: Sequence[Sequence[float]] | None = None
     projective: bool = False
+    filters_evenly: bool = False  # as for the images of runs before version 3
 
     def __post_init__(self) -> None:
         self.kind.rest()  # making it checks its settings
@@ -65,7 +66,7 @@ class Distortion:
         matrices = self.kind.matrices(poses, sources)
         if self.keep_in_frame:
             matrices = kinds.kept_in_frame(matrices, sources, targets)
-        return plan_warps(matrices, sources, targets)
+        return plan_warps(matrices, sources, targets, self.filters_evenly)
 
     def warp(
         self, images: np.ndarray, plan: WarpPlan, fill: ArrayLike | None, many: bool = False
@@ -79,10 +80,13 @@ class Distortion:
         warped = self.warp(page.pixels[None], plan, as_pixel(self.fill, page.pixels), many)
         return replace(page, pixels=warped[0])
 
-    def of_pages(self, pages: Sequence[Picture], pose: np.ndarray) -> list[Picture]:
+    def of_pages(
+        self, pages: Sequence[Picture], pose: np.ndarray, many: bool = False
+    ) -> list[Picture]:
         """All in the same pose."""
-        plans = (self.plan(pose[None], [Size.of(page.pixels)]) for page in pages)
-        return list(map(self.of_page, pages, plans))
+        return [
+            self.of_page(one, self.plan(pose[None], [Size.of(one.pixels)]), many) for one in pages
+        ]
 
 
 PRESETS = {
@@ -114,4 +118,4 @@ def parse_distortion(text: str, seed: int) -> Distortion | None:
 
 
 def stored_distortion(settings: Mapping[str, Any] | None) -> Distortion | None:
-    return None if settings is None else Distortion(**settings)
+    return None if settings is None else Distortion(**{"filters_evenly": True, **settings})

@@ -22,7 +22,7 @@ from ptl_cli.images.read import read_pages
 from ptl_cli.images.write import encode_pages
 
 Save = Callable[[str, bytes], None]
-_PIXELS_AT_A_TIME = 2**21
+_PIXELS_AT_A_TIME = 2**23
 
 
 class Task(NamedTuple):
@@ -103,10 +103,10 @@ class Distorter:
                 self.distortion.of_page(*both, self.many) for both in zip(pages, own, strict=True)
             ]
             move = self.move(own[0].matrices[0], size)
-            files = {output: encode_pages(Path(output), warped)}
+            files = {output: encode_pages(output, warped)}
             for name, mask in own_masks.items():
                 moved = masks.moved_mask(mask, move, self.mask_fill)
-                files[label_name(name, task.name, output)] = encode_pages(Path(name), moved)
+                files[label_name(name, task.name, output)] = encode_pages(name, moved)
             if lines is not None:
                 kept = yolo.moved_labels(lines, move)
                 name = label_name(self.layout.texts[task.name], task.name, output)

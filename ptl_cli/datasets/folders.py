@@ -13,8 +13,8 @@ import numpy as np
 
 from ptl_cli.batch import OnProgress, Progress, ignore_progress, map_in_order
 from ptl_cli.datasets.folder_plan import FolderPlan, note_left_out
-from ptl_cli.datasets.journal import Journal, as_line
-from ptl_cli.datasets.record import RECORD, VERSION, recorded_files
+from ptl_cli.datasets.journal import Entry, Journal, as_line
+from ptl_cli.datasets.record import RECORD, as_text, recorded_files
 from ptl_cli.errors import PtlError
 from ptl_cli.geometry.homography import Size
 from ptl_cli.outputs import check_replaceable, names_inside, resumable_folder
@@ -86,19 +86,22 @@ def _worked(
 
 
 def _work_on(plan: FolderPlan, folder: Path, chunk: np.ndarray) -> list[tuple[int, bytes]]:
-    numbers, written, lines = chunk.tolist(), dict[str, int](), []
+    numbers, written, folders, lines = chunk.tolist(), dict[str, int](), set[str](), []
 
     def save(name: str, data: bytes) -> None:
-        try:
-            written[name] = (folder / name).write_bytes(data)
-        except FileNotFoundError:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            written[name] = (folder / name).write_bytes(data)
+        if (parent := name.rpartition("/")[0]) not in folders:
+            (folder / parent).mkdir(parents=True, exist_ok=True)
+            folders.add(parent)
+        with open(f"{folder}/{name}", "wb") as file:  # noqa: PTH123, since pathlib's time shows
+            written[name] = file.write(data)
 
     stamps = list(map(plan.stamp, numbers))  # before reading, so that no later edit is missed
     outcomes = plan.distorter.run(list(map(plan.task, numbers)), save)
     for number, stamp, made in zip(numbers, stamps, outcomes, strict=True):
-        entry = {"reason": str(made)} if isinstance(made, PtlError) else vars(made)
+        entry: Entry = {"reason": str(made)}
+        if not isinstance(made, PtlError):
+            copies = [as_text(plan.images[number], copy) for copy in made.copies]
+            entry = {"copies": copies, "dropped": made.dropped, "left_out": made.left_out}
         lines.append(as_line(number, {**entry, "stamp": stamp, "written": written}))
         written.clear()
     return lines
@@ -118,9 +121,9 @@ def _write_record(plan: FolderPlan, journal: Journal, folder: Path) -> FolderRes
             result.dropped += entry["dropped"]
             left_out += entry["left_out"]
             shared.update(own := layout.shared_labels(name))
-            for copy in entry["copies"]:
-                record.write(json.dumps({"file": name, **copy, "version": VERSION}) + "\n")
-                if layout.cocos.keys() & own:
+            record.writelines(entry["copies"])
+            if layout.cocos.keys() & own:
+                for copy in map(json.loads, entry["copies"]):
                     move = distorter.move(copy["matrix"], Size(*copy["size"]))
                     moves[name].append((copy["output"], move))
     for name in shared:

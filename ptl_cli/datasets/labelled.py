@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from ptl_cli.datasets.dataset import SPLITS, split_named
-from ptl_cli.datasets.distorted import undistorted
+from ptl_cli.datasets.distorted import has_many, undistorted
 from ptl_cli.datasets.distortion import Distortion
 from ptl_cli.datasets.folder_plan import note_left_out
 from ptl_cli.datasets.labels import label_names
@@ -36,6 +36,7 @@ class Listed:
     labels: list[str]
     root: Path = Path()
     pixels: np.ndarray | None = None
+    many: bool = False  # whether its set's distortion is by the compiled warp
 
     def __len__(self) -> int:
         return len(self.names)
@@ -66,7 +67,9 @@ class Posed:
     def pages(self, number: int) -> list[tuple[Picture, Picture]]:
         """Each as it came, and in its pose."""
         pages = self.listed.pages(number)
-        shown = self.distortion.of_pages(pages, self.poses[number]) if self.distortion else pages
+        if self.distortion is None:
+            return [(page, page) for page in pages]
+        shown = self.distortion.of_pages(pages, self.poses[number], self.listed.many)
         return list(zip(pages, shown, strict=True))
 
 
@@ -76,12 +79,14 @@ def list_labelled(source: str, distortion: Distortion | None = None) -> dict[str
         if distortion and distortion.projective:
             raise InputError(f"the projective presets need a set such as mnist, unlike {source}")
         return _list_class_folders(source)
-    dataset = undistorted(load_dataset(source), distortion)
+    given = load_dataset(source)
+    dataset = undistorted(given, distortion)
     return {
         name: Listed(
             [f"{source}:{name}:{number}" for number in range(len(split))],
             label_names(dataset, name),
             pixels=split.pixels,
+            many=distortion is not None and has_many(given, distortion),
         )
         for name, split in dataset.splits.items()
     }

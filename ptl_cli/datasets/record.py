@@ -19,6 +19,10 @@ def matrix_fields(matrices: list[np.ndarray]) -> dict[str, Any]:
     return {"matrix": matrices[0].tolist(), **pages}
 
 
+def as_text(file: str, fields: dict[str, Any]) -> str:
+    return json.dumps({"file": file, **fields, "version": VERSION}) + "\n"
+
+
 def recorded_originals(folder: Path) -> dict[str, str]:
     """The file that each image in `folder` was made from, if `ptl distort` wrote it."""
     return {output: file for file, output, _ in _lines(folder)}

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 UNIT_SQUARE = np.array([[0.0, 0.0], [1.0, 0.0], [1.0, 1.0], [0.0, 1.0]])
+_IDENTITY, _AXES, _NEXT_CORNER = np.eye(3), np.eye(2), np.array([1, 2, 3, 0])
 
 
 class Size(NamedTuple):
@@ -35,21 +36,23 @@ def project(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 def quadrilateral_from_unit(corners: np.ndarray) -> np.ndarray:
     """Takes the unit square to (..., 4, 2) `corners`, with w = 1 at the first."""
-    first, second, third, fourth = np.moveaxis(corners, -2, 0)
+    first, second, third, fourth = (corners[..., number, :] for number in range(4))
     # The far corner fixes w at its two neighbours, which are the images of the axes' unit points.
-    area = _cross(second - third, fourth - third)
-    second_w = _cross(first - third, fourth - third) / area
-    fourth_w = _cross(second - third, first - third) / area
-    origin = _homogeneous(first)
-    along_x = _homogeneous(second) * second_w[..., None] - origin
-    along_y = _homogeneous(fourth) * fourth_w[..., None] - origin
-    return np.stack([along_x, along_y, origin], axis=-1)
+    to_first, to_second, to_fourth = first - third, second - third, fourth - third
+    area = _cross(to_second, to_fourth)
+    second_w, fourth_w = _cross(to_first, to_fourth) / area, _cross(to_second, to_first) / area
+    matrices = np.empty((*area.shape, 3, 3))
+    matrices[..., :2, 0] = second * second_w[..., None] - first
+    matrices[..., :2, 1] = fourth * fourth_w[..., None] - first
+    matrices[..., :2, 2] = first
+    matrices[..., 2, 0], matrices[..., 2, 1], matrices[..., 2, 2] = second_w - 1, fourth_w - 1, 1
+    return matrices
 
 
 def is_convex(corners: np.ndarray) -> np.ndarray:
     """Whether (..., 4, 2) corners turn clockwise at every one of them, so also are not mirrored."""
-    sides = np.roll(corners, -1, axis=-2) - corners
-    return np.min(_cross(sides, np.roll(sides, -1, axis=-2)), axis=-1) > 0
+    sides = corners.take(_NEXT_CORNER, axis=-2) - corners
+    return _cross(sides, sides.take(_NEXT_CORNER, axis=-2)).min(axis=-1) > 0
 
 
 def rescaled(matrix: np.ndarray) -> np.ndarray:
@@ -62,10 +65,6 @@ def _cross(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return first[..., 0] * second[..., 1] - first[..., 1] * second[..., 0]
 
 
-def _homogeneous(points: np.ndarray) -> np.ndarray:
-    return np.concatenate([points, np.ones_like(points[..., :1])], axis=-1)
-
-
 def local_affine(matrix: np.ndarray, point: np.ndarray) -> np.ndarray:
     """The 2x2 derivative of the mapping at one point."""
     mapped = matrix[:, :2] @ point + matrix[:, 2]
@@ -74,7 +73,7 @@ def local_affine(matrix: np.ndarray, point: np.ndarray) -> np.ndarray:
 
 def affine(linear: np.ndarray | float, shift: np.ndarray | float = 0.0) -> np.ndarray:
     """The (..., 3, 3) matrix of `linear @ point + shift`. A number is a uniform scale."""
-    count = np.broadcast_shapes(np.shape(linear)[:-2], np.shape(shift)[:-1])
+    count = np.shape(linear)[:-2] or np.shape(shift)[:-1]
     matrix = np.zeros((*count, 3, 3))
     matrix[..., :2, :2] = linear if np.ndim(linear) else np.eye(2) * linear
     matrix[..., :2, 2], matrix[..., 2, 2] = shift, 1
@@ -83,9 +82,9 @@ def affine(linear: np.ndarray | float, shift: np.ndarray | float = 0.0) -> np.nd
 
 def in_pixels(matrices: np.ndarray, unit: ArrayLike, origin: np.ndarray) -> np.ndarray:
     """From coordinates with that origin and unit along x and y. The identity stays exact."""
-    frame = affine(np.expand_dims(unit, -1) * np.eye(2), origin)
-    back = affine(np.eye(2) / np.expand_dims(unit, -1), -origin / unit)
-    return rescaled(np.eye(3) + frame @ (matrices - np.eye(3)) @ back)
+    scales = np.asarray(unit)[..., None]
+    frame, back = affine(_AXES * scales, origin), affine(_AXES / scales, -origin / unit)
+    return rescaled(_IDENTITY + frame @ (matrices - _IDENTITY) @ back)
 
 
 def rotation(radians: np.ndarray | float) -> np.ndarray:

@@ -60,10 +60,10 @@ def warp_planes(
 
         if warp_kernel.takes(images):
             warp_kernel.warp(warped, images, plan, blank)
-            remaining = (plan.reductions > 1).nonzero()[0].tolist()
+            remaining = [i for i, times in enumerate(plan.reductions.tolist()) if times > 1]
     warp = _warp_with_alpha if channels in (2, 4) else _warp
     for i in remaining:
-        own = WarpPlan(*(field[i] for field in plan))
+        own = plan.only(i)
         for output, image, border in zip(warped[i], images[i], blank.tolist(), strict=True):
             if own.matrices.tolist() == _IDENTITY and output.shape == image.shape:
                 output[:] = image

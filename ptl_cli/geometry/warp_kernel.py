@@ -4,8 +4,9 @@ Two neighbouring pixels fit in one 64-bit word, so a sample takes two loads. Tho
 their own, which leaves the loops before and after it free to be vectorised.
 """
 
+import threading
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numba
@@ -22,37 +23,45 @@ _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
 
 
 def takes(images: np.ndarray) -> bool:
-    is_known = (images.dtype.name, images.shape[4]) in (("uint8", 1), ("uint8", 3), ("float32", 1))
+    is_known = (images.dtype.char, images.shape[4]) in (("B", 1), ("B", 3), ("f", 1))
     return is_known and max(images.shape[2:4]) <= _LONGEST_SIDE
 
 
 def warp(warped: np.ndarray, images: np.ndarray, plan: WarpPlan, fill: np.ndarray) -> None:
     """See `warp.warp_planes`."""
-    _, planes, height, width, channels = images.shape
-    rim = np.empty((planes, 1, width + _MARGIN, channels), images.dtype)
-    rim[:] = fill[:, None, None]
-    padded = rim.repeat(height + _MARGIN + 8, axis=1)  # spare rows, for the last word's spare bytes
+    count, planes, height, width, channels = images.shape
+    # With spare rows, for the last word's spare bytes.
+    padded = np.empty((planes, height + _MARGIN + 2, (width + _MARGIN) * channels), images.dtype)
     words = np.ndarray(padded.nbytes - 7, np.uint64, padded, strides=1)
-    table = np.zeros((_SUMS + planes * channels, _TILE + 16), np.float32)
+    _compiled(images.dtype, channels)(
+        warped.reshape(count, planes, -1),
+        warped.shape[3],
+        np.ascontiguousarray(images).reshape(count, planes, height, -1),
+        fill,
+        plan.inverses,
+        plan.samples,
+        padded,
+        words,
+        *_tables(planes * channels, threading.get_ident()),
+        (0,) * channels,
+    )
+
+
+@lru_cache(maxsize=512)
+def _tables(sums: int, _thread: int) -> tuple[np.ndarray, ...]:
+    table = np.zeros((_SUMS + sums, _TILE + 16), np.float32)
     pairs = np.zeros((2, _TILE + 8), np.uint64)
-    scratch = table, np.empty(_TILE, np.uint32), pairs, pairs.view(np.uint32)
-    source = np.ascontiguousarray(images).view()
-    source.flags.writeable = False
-    inputs = (array.reshape(*array.shape[:-2], -1) for array in (source, padded))
-    output = warped.reshape(len(warped), planes, -1), warped.shape[3]
-    kernel = _compiled(images.dtype, channels)
-    kernel(*output, *inputs, words, plan.inverses, plan.samples, *scratch, (0,) * channels)
+    return table, np.zeros(_TILE, np.uint32), pairs, pairs.view(np.uint32)
 
 
 @cache
 def _compiled(dtype: np.dtype, channels: int) -> Callable[..., None]:
     types, pixel = numba.types, numba.from_dtype(dtype)
-    output = pixel[:, :, ::1], types.int64
-    inputs = types.Array(pixel, 4, "C", readonly=True), pixel[:, :, ::1]
-    words = types.Array(types.uint64, 1, "A", aligned=False)
-    plan = types.float64[:, :, ::1], types.int64[:, ::1]
-    scratch = types.float32[:, ::1], types.uint32[::1], types.uint64[:, ::1], types.uint32[:, ::1]
-    signature = (*output, *inputs, words, *plan, *scratch, types.UniTuple(types.int64, channels))
+    output, images = (pixel[:, :, ::1], types.int64), types.Array(pixel, 4, "C", readonly=True)
+    plan = types.float64[:, ::1], types.float64[:, :, ::1], types.int64[:, ::1]
+    source = pixel[:, :, ::1], types.Array(types.uint64, 1, "A", aligned=False)
+    tables = map(numba.typeof, (*_tables(1, 0), (0,) * channels))
+    signature = (*output, images, *plan, *source, *tables)
     return compile_kernel(_warp_all, signature, "the warp for many images")
 
 
@@ -60,10 +69,11 @@ def _warp_all(
     warped: np.ndarray,
     width: int,
     images: np.ndarray,
-    padded: np.ndarray,
-    words: np.ndarray,
+    fill: np.ndarray,
     inverses: np.ndarray,
     samples: np.ndarray,
+    padded: np.ndarray,
+    words: np.ndarray,
     table: np.ndarray,
     offsets: np.ndarray,
     pairs: np.ndarray,
@@ -75,8 +85,9 @@ def _warp_all(
     pixels, size = warped.shape[2] // depth, (images.shape[3] // depth, images.shape[2])
     row_bytes = padded.strides[1]
     steps = np.int32(depth * padded.itemsize), np.int32(row_bytes)
+    _fill_margin(padded, fill, size[1])
     for image in range(len(images)):
-        _pad(padded, images[image], depth)
+        _place(padded, images[image], depth)
         across, down = samples[image, 0], samples[image, 1]
         for first in range(0, pixels, _TILE):
             count = min(pixels - first, _TILE)
@@ -97,7 +108,18 @@ def _warp_all(
 
 
 @helper
-def _pad(padded: np.ndarray, image: np.ndarray, depth: int) -> None:
+def _fill_margin(padded: np.ndarray, fill: np.ndarray, height: int) -> None:
+    depth, length = fill.shape[1], padded.shape[2]
+    for plane in range(len(padded)):
+        for row in range(height + _MARGIN):
+            gap = length - _MARGIN * depth if 0 < row <= height else 0
+            for at in range(0, length - gap, depth):
+                for channel in range(depth):
+                    padded[plane, row, at + (gap if at else 0) + channel] = fill[plane, channel]
+
+
+@helper
+def _place(padded: np.ndarray, image: np.ndarray, depth: int) -> None:
     for plane in range(len(image)):
         for row in range(image.shape[1]):
             source, target = image[plane, row], padded[plane, row + 1, depth:]

@@ -21,12 +21,18 @@ class WarpPlan(NamedTuple):
     samples: np.ndarray  # across and down each output pixel: enough to skip no input pixel
     reductions: np.ndarray  # how many times smaller the image has to be made first
 
-    def only(self, part: slice) -> "WarpPlan":
-        return WarpPlan(*(field[part] for field in self))
+    def only(self, part: slice | int) -> "WarpPlan":
+        matrices, inverses, samples, reductions = self
+        return WarpPlan(matrices[part], inverses[part], samples[part], reductions[part])
 
 
-def plan_warps(matrices: np.ndarray, sources: ArrayLike, targets: ArrayLike) -> WarpPlan:
-    """For (n, 3, 3) matrices. The sizes are one width and height, or one for each."""
+def plan_warps(
+    matrices: np.ndarray, sources: ArrayLike, targets: ArrayLike, evenly: bool = False
+) -> WarpPlan:
+    """For (n, 3, 3) matrices. The sizes are one width and height, or one for each.
+
+    `evenly` filters along both axes as much as the most shrunken direction needs.
+    """
     source, target = (np.reshape(sizes, (-1, 2)).T[:, None] for sizes in (sources, targets))
     with np.errstate(all="ignore"):
         forward = np.ascontiguousarray(matrices.transpose(1, 2, 0), np.float64)
@@ -40,10 +46,12 @@ def plan_warps(matrices: np.ndarray, sources: ArrayLike, targets: ArrayLike) -> 
         shown = _inside(probes, target) & _inside(origins, source)
         shown &= np.isfinite(across[0] + down[0])
         squares = np.stack([step[0] ** 2 + step[1] ** 2 for step in (across, down)])
-        spans = np.sqrt(np.fmax.reduce(squares * shown, axis=1, initial=1))
         # An output pixel is a parallelogram in the input, and this is the thinnest one's width.
         areas = across[0] * down[1] - across[1] * down[0]
         least = np.sqrt(np.fmin.reduce(areas**2 / np.maximum(*squares) / shown))
+        if evenly:  # the square of the larger singular value
+            squares[:] = squares.mean(axis=0) + np.sqrt(abs(squares.mean(axis=0) ** 2 - areas**2))
+        spans = np.sqrt(np.fmax.reduce(squares * shown, axis=1, initial=1))
     samples = np.where(spans > _UNFILTERED_SHRINK, np.ceil(spans - 1e-6), 1).clip(max=_MOST_SAMPLES)
     most = np.maximum(*spans)
     reduces = (most > _MOST_SAMPLES) & (least > _UNFILTERED_SHRINK)

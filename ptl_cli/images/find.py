@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ptl_cli.errors import InputError
-from ptl_cli.images.formats import FORMATS
+from ptl_cli.images.formats import is_image_name
 
 _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
 _REPORTS = (("run.json", "data.safetensors"), ("eval.json", "confusion.png"))  # by what they hold
@@ -44,10 +44,6 @@ def walk(root: Path, skips: Callable[[Path], bool]) -> Iterator[str]:
                 yield from visit(f"{folder}{name}/", ancestors | {real})
 
     return visit("", frozenset())
-
-
-def is_image_name(name: str) -> bool:
-    return name[name.rfind(".") :].lower() in FORMATS
 
 
 def _is_report(folder: Path) -> bool:

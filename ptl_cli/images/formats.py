@@ -31,17 +31,25 @@ _SUFFIXES = {
 FORMATS = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 
 
-def format_of(path: Path) -> Format:
-    if path.suffix.lower() not in FORMATS:
+def is_image_name(name: str) -> bool:
+    return _suffix(name) in FORMATS
+
+
+def format_of(path: Path | str) -> Format:
+    if (kind := FORMATS.get(_suffix(str(path)))) is None:
         raise InputError(f"{path}: not the name of an image; end it in .png, .jpg or .tif")
-    return FORMATS[path.suffix.lower()]
+    return kind
 
 
-def enable_heif(path: Path) -> None:
+def _suffix(name: str) -> str:
+    return name[name.rfind(".") :].lower()
+
+
+def enable_heif(path: Path | str) -> None:
     import_extra("pillow_heif", "HEIC", path).register_heif_opener()
 
 
-def import_extra(module: str, kind: str, path: Path) -> ModuleType:
+def import_extra(module: str, kind: str, path: Path | str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError:

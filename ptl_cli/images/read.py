@@ -14,7 +14,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from ptl_cli.errors import InputError
-from ptl_cli.images import deep
+from ptl_cli.images import deep, jpeg
 from ptl_cli.images.formats import enable_heif, import_extra
 from ptl_cli.images.picture import Indexing, Picture, in_srgb
 
@@ -39,12 +39,16 @@ def read_pages(path: Path, as_stored: bool = False) -> list[Picture]:
     `as_stored` gives a palette's indices, and not their colours.
     """
     try:
-        data = path.read_bytes()
+        with io.FileIO(path) as file:
+            data = file.readall()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     if not data:
         raise InputError(f"{path}: the file is empty")
     try:
+        if header := jpeg.bare_header(data):
+            _check_size(header.pixels, path)
+            return [Picture(jpeg.decode_colour(data), dpi=header.dpi)]
         if data[:4] == b"%PDF":
             return list(_pdf_pages(data, path))
         return list((_tiff_pages if data[:4] in _TIFF_MAGIC else _pages)(data, path, as_stored))
@@ -68,7 +72,7 @@ def _pages(data: bytes, path: Path, as_stored: bool) -> Iterator[Picture]:
         for number in range(count):
             file.seek(number)
             if file.format in ("JPEG", "MPO") and file.mode == "RGB":
-                yield _picture(file, _colour_jpeg(data))
+                yield _picture(file, jpeg.decode_colour(data))
             elif as_stored and file.mode in _INDEXED:
                 yield _indexed(file)
             else:
@@ -86,15 +90,6 @@ def _indexed(page: Image.Image) -> Picture:
     page.load()
     indexing = Indexing(page.mode, page.getpalette(), page.info.get("transparency"))
     return replace(_picture(page, np.asarray(page).astype(np.uint8)), indexing=indexing)
-
-
-def _colour_jpeg(data: bytes) -> np.ndarray:
-    """Pillow's pixels in half its time, since OpenCV decodes straight into an array."""
-    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
-    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
-    if pixels is None:
-        raise OSError("its pixels cannot be decoded")
-    return pixels
 
 
 def _tiff_pages(data: bytes, path: Path, as_stored: bool) -> Iterator[Picture]:

@@ -1,7 +1,6 @@
 """The one image writer. It keeps all that the format can hold, and never writes EXIF data."""
 
 import io
-import struct
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,14 +11,14 @@ import numpy as np
 from PIL import Image
 
 from ptl_cli.errors import InputError
+from ptl_cli.images import jpeg
 from ptl_cli.images.formats import FORMATS, Format, enable_heif, format_of
 from ptl_cli.images.picture import Picture, has_alpha, over_background, to_depth, to_unit
 from ptl_cli.images.read import PDF_DPI
 from ptl_cli.outputs import write_file
 
-_JFIF_DENSITY = 13  # the place of its unit, where 1 is inches
 _OPTIONS: dict[str, dict[str, Any]] = {
-    "JPEG": {"quality": 95},
+    "JPEG": {"quality": jpeg.QUALITY},
     "PNG": {"compress_level": 2},
     "WEBP": {"quality": 95},
     "AVIF": {"quality": 90},
@@ -46,7 +45,7 @@ def append_to_pdf(path: Path, page: Picture) -> None:
     )
 
 
-def encode_pages(path: Path, pages: Sequence[Picture]) -> bytes:
+def encode_pages(path: Path | str, pages: Sequence[Picture]) -> bytes:
     """The bytes of a file named `path`."""
     kind = format_of(path)
     if len(pages) > 1 and not _holds(kind, pages):
@@ -58,7 +57,7 @@ def encode_pages(path: Path, pages: Sequence[Picture]) -> bytes:
         if kind.name == "TIFF" and not (pages[0].indexing and pages[0].indexing.palette):
             return _encode_tiff(pages)
         if kind.name == "JPEG" and not pages[0].profile:
-            return _encode_jpeg(pages[0])
+            return jpeg.encode(pages[0])
         if pages[0].pixels.dtype != np.uint8:
             return _encode_deep(pages[0], kind)
         return _encode_with_pillow(pages, kind)
@@ -120,19 +119,6 @@ def _as_pillow(page: Picture) -> Image.Image:
     if transparency is not None:
         image.info["transparency"] = transparency
     return image
-
-
-def _encode_jpeg(page: Picture) -> bytes:
-    """Pillow's bytes in two thirds of its time, since OpenCV encodes straight from an array."""
-    pixels = page.pixels
-    in_order = pixels if pixels.shape[2] == 1 else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
-    quality = cv2.IMWRITE_JPEG_QUALITY, _OPTIONS["JPEG"]["quality"]
-    is_done, data = cv2.imencode(".jpg", in_order, quality)
-    if not is_done:
-        raise ValueError("its sides may be at most 65,500 px")
-    if page.dpi and max(page.dpi) < 2**16:
-        struct.pack_into(">BHH", data.data, _JFIF_DENSITY, 1, *map(round, page.dpi))
-    return data.tobytes()
 
 
 def _encode_deep(page: Picture, kind: Format) -> bytes:

@@ -79,6 +79,7 @@ def _warp_array(planes: np.ndarray, matrices: np.ndarray, fills: np.ndarray) -> 
     source = planes.transpose(0, 2, 3, 1)[:, None] if is_interleaved else planes[..., None]
     warped, size = np.empty(source.shape, source.dtype), Size(width, height)
     blank = fills.reshape(source.shape[1], source.shape[4])
+    blank = blank.round().clip(0, 255) if source.dtype == np.uint8 else blank
 
     def warp_chunk(chunk: slice) -> None:
         plan = plan_warps(matrices[chunk], size, size)

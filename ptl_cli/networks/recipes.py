@@ -50,10 +50,10 @@ def training_of(recipe: str, model: ModelSpec, images: int, pixels: int) -> Trai
         epochs=_epochs(_CNN_IMAGES * min(32**2 / pixels, 1) / images, 10, 120),
         batch_size=128,
         lr=4e-3,
-        weight_decay=0.05,
+        weight_decay=0.05 if model.is_backbone else 0.01,
         label_smoothing=0.1,
         augment=0.18,
-        unaugmented_share=0.2,
+        unaugmented_share=0.2 if model.is_backbone else 0.05,
     )
     if model.weights:
         epochs = _epochs(_FINE_TUNING_IMAGES / images, 3, 30)

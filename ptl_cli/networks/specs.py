@@ -7,6 +7,8 @@ Resize = Literal["pad", "squash", "crop"]
 OWN_MODELS = ("cnn", "log-polar", "tangent-knn", "tangent-svm")  # any other name is timm's
 LAYER_TITLES = {"pt": "PT layer", "adaptive": "Adaptive PT layer", "stn": "STN", "etn": "ETN"}
 WITH_VIEWS = ("pt", "adaptive")
+# Turns and zooms are left to that network itself.
+LOG_POLAR_STAGES = ("x-shear", "hyperbolic", "x-perspective", "y-perspective")
 PAPER_PLACES = ("input", "conv1", "conv2", "conv3")  # where the paper's cnn has layers
 
 
@@ -50,6 +52,7 @@ class LayerSpec:
     offset_scale: float
     alpha: float = -0.75
     padding: str = "zeros"
+    stages: tuple[str, ...] = ()  # an ETN's, unless they are its usual ones
 
     @property
     def has_views(self) -> bool:
@@ -58,5 +61,6 @@ class LayerSpec:
     def arguments(self) -> dict[str, Any]:
         """For `insert_layer`."""
         own = {"at": self.at, "layer": self.kind, "interpolation": self.interpolation}
-        others = {name: value for name, value in asdict(self).items() if name != "kind"}
-        return own | others if self.has_views else own
+        others = {name: one for name, one in asdict(self).items() if name not in ("kind", "stages")}
+        stages = {"stages": self.stages} if self.stages else {}
+        return own | (others if self.has_views else stages)

@@ -13,7 +13,7 @@ from unicodedata import normalize
 from ptl_cli.datasets.annotations import coco, yolo
 from ptl_cli.datasets.annotations.coco_names import ImageIndex
 from ptl_cli.errors import InputError
-from ptl_cli.images.find import is_image_name
+from ptl_cli.images.formats import is_image_name
 
 _IMAGE_WORDS = re.compile(r"(jpeg|png)?(images?|imgs?|photos?)")
 _LABEL_WORDS = re.compile(

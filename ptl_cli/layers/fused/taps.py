@@ -12,6 +12,7 @@ from ptl_cli.layers.fused.vectors import Constant, load, store, total, zeros
 from ptl_cli.layers.sampling import FARTHEST, HORIZON, PADDINGS
 
 _ZEROS, _REFLECTION = PADDINGS.index("zeros"), PADDINGS.index("reflection")
+_UNSEEN = -np.inf
 _X, _Y, _U, _V, _INVERSE_W = range(POINT_ROWS)
 
 
@@ -66,9 +67,13 @@ def find_taps(
     for t in range(tile):
         position = ((coordinates[t] + 1) * size - 1) * 0.5
         before = np.floor(position)
-        fraction = real(position - before)
-        start = real(before - 2 * size * np.floor((before + 0.5) * frequency))
-        seen = points[_INVERSE_W * tile + t] != 0
+        weights[t] = position - before
+        start = before - 2 * size * np.floor((before + 0.5) * frequency)
+        weights[tile + t] = start if points[_INVERSE_W * tile + t] != 0 else _UNSEEN
+    # A loop of its own, since without float64 twice as many positions fit in a vector.
+    for t in range(tile):
+        fraction, start = weights[t], weights[tile + t]
+        seen = start != real(_UNSEEN)
         # Taps on one pixel have slopes that cancel, but the horizon would magnify their rounding.
         varies = (size > 1) & (reflects | ((start >= -one) & (start <= last))) | (not extends)
         for tap in range(taps):
@@ -80,7 +85,7 @@ def find_taps(
             inside = min(max(pixel, zero), last)
             counts = seen & (extends | (inside == pixel))
             weight, slope = _kernel(fraction, step, real(job.alpha), order)
-            offsets[tap * tile + t] = np.int32(inside) * stride
+            offsets[tap * tile + t] = np.int32(inside) * np.int32(stride)
             weights[tap * tile + t] = weight if counts else zero
             weights[(2 * taps + tap) * tile + t] = slope if counts & varies else zero
 

@@ -46,14 +46,16 @@ def compare(
         name: one for name, one in given_as_json(options).items() if name not in ("device", "seed")
     }
     _check_same_recipe(output, recipe)
-    table = _empty_table(options, rows)
+    # An earlier run sets the recipe, since the defaults may have changed with ptl's version.
+    like = next((open_run(file.parent) for file in output.glob(f"*/seed-*/{SETTINGS}")), None)
+    table = _empty_table(options, rows, like)
     write_file(output / _RECORD, json.dumps({"version": VERSION, "options": recipe}).encode())
     _log.info("Comparing in %s; after a stop, repeat the command with -o %s", output, output)
     for seed in range(options.seed, options.seed + seeds):
         for line in table:
             own = replace(_for_row(options, line.row), seed=seed)
             progress = labelled(on_progress, f"{line.row.title}, seed {seed}")
-            if run := _trained(own, output / line.row.folder / f"seed-{seed}", progress):
+            if run := _trained(own, output / line.row.folder / f"seed-{seed}", progress, like):
                 line.runs.append(run)
                 write_tables(output, table)
     if not any(line.runs for line in table):
@@ -79,10 +81,10 @@ def _check_same_recipe(output: Path, recipe: dict[str, object]) -> None:
             raise InputError(f"{output} was made with another {flag(name)}; choose another name")
 
 
-def _empty_table(options: TrainOptions, rows: Sequence[Row]) -> list[Line]:
+def _empty_table(options: TrainOptions, rows: Sequence[Row], like: Run | None) -> list[Line]:
     """Building every network first finds a wrong place now, and not hours in."""
     source = checked_source(options)
-    model, preprocessing = choose_model(options, source)
+    model, preprocessing = choose_model(options, source, like)
     networks = (
         new_network(_for_row(options, row), model, source.classes, preprocessing) for row in rows
     )
@@ -94,12 +96,14 @@ def _for_row(options: TrainOptions, row: Row) -> TrainOptions:
     return replace(options, **{name: value for name, value in row._asdict().items() if value})
 
 
-def _trained(options: TrainOptions, path: Path, on_progress: OnProgress) -> Run | None:
+def _trained(
+    options: TrainOptions, path: Path, on_progress: OnProgress, like: Run | None
+) -> Run | None:
     try:
         if (path / SETTINGS).exists():
             resume(path, options, on_progress)
         else:
-            train(options, path, on_progress=on_progress)
+            train(options, path, on_progress=on_progress, like=like)
     except Diverged:
         _log.info("Leaving out %s, whose loss stopped being finite", path)
         return None

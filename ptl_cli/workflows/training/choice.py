@@ -6,6 +6,7 @@ from ptl_cli.errors import InputError
 from ptl_cli.networks.preprocessing import Preprocessing, Sample
 from ptl_cli.networks.recipes import own_model
 from ptl_cli.networks.specs import OWN_NETWORKS, SMALLEST_SIDE, ModelSpec, Sides
+from ptl_cli.runs.folder import Run
 from ptl_cli.tangent.options import DEFAULT_SIZE
 from ptl_cli.workflows.training.options import TrainOptions
 from ptl_cli.workflows.training.sources import FolderSource, Source
@@ -15,8 +16,15 @@ _USUAL_BACKBONE = "resnet18"
 _log = logging.getLogger(__name__)
 
 
-def choose_model(options: TrainOptions, source: Source) -> tuple[ModelSpec | None, Preprocessing]:
+def choose_model(
+    options: TrainOptions, source: Source, like: Run | None = None
+) -> tuple[ModelSpec | None, Preprocessing]:
     """The network, if it is one, and what the model takes."""
+    if like:
+        with like.rebuilding():
+            return ModelSpec(**like.settings["model"]), Preprocessing(
+                **like.settings["preprocessing"]
+            )
     sample, name, pretrained = source.sample(), options.model, bool(options.pretrained)
     if name is None:
         name, pretrained = _by_data(options, source, sample)

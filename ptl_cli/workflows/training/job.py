@@ -42,7 +42,9 @@ def train(
     output: Path | None = None,
     overwrite: bool = False,
     on_progress: OnProgress = ignore_progress,
+    like: Run | None = None,
 ) -> Outcome:
+    """A network may have the model and the recipe of a run that it is to be `like`."""
     started, team = time.perf_counter(), current_team()
     destination = Destination(output, overwrite, options.source, started)
     if team.leads:
@@ -52,27 +54,33 @@ def train(
     CornerMoves(options.augment or 0)  # which checks it
     with connected(team, options.device):
         if options.is_network:
-            return _train_network(options, destination, team, on_progress)
+            return _train_network(options, destination, team, on_progress, like)
         source = checked_source(options)
         data = _divided(source, choose_model(options, source)[1], options, on_progress)
         return Outcome(*train_tangent(options, data, destination, on_progress), data.failures)
 
 
 def _train_network(
-    options: TrainOptions, destination: Destination, team: Team, on_progress: OnProgress
+    options: TrainOptions,
+    destination: Destination,
+    team: Team,
+    on_progress: OnProgress,
+    like: Run | None,
 ) -> Outcome:
     with team.leader_first():
         source = checked_source(options)
-        spec, preprocessing = choose_model(options, source)
+        spec, preprocessing = choose_model(options, source, like)
         # Only now, so that a mistake in the command is reported without waiting for torch.
         from ptl_cli.workflows.training import network, session
 
         model = network.new_network(options, spec, source.classes, preprocessing)
         data = _divided(source, preprocessing, options, on_progress)
-    trainer, run = network.new_trainer(model, options, data, team), None
+    trainer, run = network.new_trainer(model, options, data, team, like), None
     _log.info("%s", network.plan_of(trainer, data.summary(options)))
     if team.leads:
-        path = destination.claim(model.model.name if model.model.is_backbone else options.layer)
+        path = destination.claim(
+            model.model.name if model.model.is_backbone else options.layer_kind
+        )
         settings = network.settings_of(trainer) | shared_settings(options, data)
         with folder.writing_run(path, settings) as new:
             data.write(new, data.splits["train"])
@@ -131,7 +139,8 @@ def _reopened(run: Run, team: Team, **settings: object) -> Run | None:
 
 def _check_same_options(run: Run, options: TrainOptions) -> None:
     """The first command may be repeated with --resume added."""
-    first = run.settings.get("options", {})
+    kinds = [layer["kind"] for layer in run.settings.get("layers", [])]
+    first = run.settings.get("options", {}) | {"layer": kinds[0] if kinds else "none"}
     for name, value in given_as_json(options).items():
         if name not in _MAY_CHANGE and first.get(name) != value:
             raise InputError(f"{run.path} was started without this {flag(name)}; leave it out")

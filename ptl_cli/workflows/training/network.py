@@ -13,7 +13,7 @@ from ptl_cli.networks.hardware import choose_device, fastest_dtype
 from ptl_cli.networks.network import Network
 from ptl_cli.networks.preprocessing import Preprocessing
 from ptl_cli.networks.recipes import OFFSET_SCALES, Training, training_of
-from ptl_cli.networks.specs import PAPER_PLACES, LayerSpec, ModelSpec
+from ptl_cli.networks.specs import LOG_POLAR_STAGES, PAPER_PLACES, LayerSpec, ModelSpec
 from ptl_cli.networks.team import Team
 from ptl_cli.networks.training import Trainer, seeded
 from ptl_cli.runs.folder import CHECKPOINT, Run
@@ -39,10 +39,19 @@ def new_network(
     return network.to(device)
 
 
-def new_trainer(network: Network, options: TrainOptions, data: TrainingData, team: Team) -> Trainer:
+def new_trainer(
+    network: Network, options: TrainOptions, data: TrainingData, team: Team, like: Run | None = None
+) -> Trainer:
     pixels = math.prod(data.preprocessing.size)
     training = training_of(options.recipe, network.model, len(data.splits["train"]), pixels)
-    return _trainer(network, _overridden(training, options), data, options.seed, team)
+    training = _stored_training(like) if like else _overridden(training, options)
+    return _trainer(network, training, data, options.seed, team)
+
+
+def _stored_training(run: Run) -> Training:
+    stored = dict(run.settings["training"])
+    del stored["precision"]  # which is the device's
+    return Training(**stored)
 
 
 def _overridden(training: Training, options: TrainOptions) -> Training:
@@ -65,9 +74,7 @@ def resumed_trainer(run: Run, options: TrainOptions, data: TrainingData, team: T
     has_state = (run.path / CHECKPOINT).exists()
     with run.rebuilding(), seeded(seed := run.settings["seed"]):
         network = Network.from_settings(run.settings)
-        stored = dict(run.settings["training"])
-        del stored["precision"]  # which is the device's
-        training = _overridden(Training(**stored), options)
+        training = _overridden(_stored_training(run), options)
     if not has_state:
         network.load_pretrained()
     trainer = _trainer(network.to(choose_device(options.device)), training, data, seed, team)
@@ -106,5 +113,7 @@ def _layers(options: TrainOptions, model: ModelSpec) -> tuple[LayerSpec, ...]:
     every = ("all",) if model.is_backbone else PAPER_PLACES
     places = [one for place in options.at for one in (every if place == "all" else [place])]
     shape = options.views, options.per_channel, options.interpolation, OFFSET_SCALES[options.recipe]
-    chosen = () if options.layer == "none" else dict.fromkeys(places)
-    return tuple(LayerSpec(options.layer, place, *shape) for place in chosen)
+    kind = options.layer_kind
+    stages = LOG_POLAR_STAGES if (kind, model.name) == ("etn", "log-polar") else ()
+    chosen = () if kind == "none" else dict.fromkeys(places)
+    return tuple(LayerSpec(kind, place, *shape, stages=stages) for place in chosen)

@@ -21,7 +21,7 @@ _OWN_OPTIONS = {
     "tangent-knn": "variant tangents smooth neighbours rerank",
     "tangent-svm": "variant tangents smooth epsilon cost shifts",
 }
-_FOR_ANY_MODEL = (("layer", "none"), ("augment", 0))
+_FOR_ANY_MODEL = (("layer", "none"), ("augment", 0), ("pretrained", False))
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class TrainOptions:
     model: str | None = None
     pretrained: bool | None = None
     weights: Path | None = None
-    layer: LayerName = "pt"
+    layer: LayerName | None = None
     views: int = 4
     at: tuple[str, ...] = ("input",)
     per_channel: bool = False
@@ -82,6 +82,10 @@ class TrainOptions:
     @property
     def distortion(self) -> str:
         return self.distort or ("0.2" if self.data is None else "none")
+
+    @property
+    def layer_kind(self) -> LayerName:
+        return self.layer or ("pt" if self.recipe == "paper" else "adaptive")
 
     @property
     def is_network(self) -> bool:

@@ -16,7 +16,7 @@ _OWN_MODELS = {
         "log-polar", (32,) * 6, 0.3, strides=(1, 1, 2, 1, 1, 1), radii=(1 / 64, 2**0.5, 64)
     ),
 }
-_CNN_IMAGES = 900_000  # seen in all the epochs at up to 32 px: a few minutes of MNIST on two cores
+_CNN_IMAGES = 1_200_000  # seen in all the epochs at up to 32 px: under ten minutes on two cores
 _FINE_TUNING_IMAGES, _BACKBONE_IMAGES = 8_000, 300_000
 
 
@@ -47,12 +47,12 @@ def training_of(recipe: str, model: ModelSpec, images: int, pixels: int) -> Trai
     training = Training(
         "muon",
         "one-cycle",
-        epochs=_epochs(_CNN_IMAGES * min(32**2 / pixels, 1) / images, 10, 120),
+        epochs=_epochs(_CNN_IMAGES * min(32**2 / pixels, 1) / images, 10, 100),
         batch_size=128,
         lr=4e-3,
         weight_decay=0.05 if model.is_backbone else 0.01,
         label_smoothing=0.1,
-        augment=0.18,
+        augment=0.2,
         unaugmented_share=0.2 if model.is_backbone else 0.05,
     )
     if model.weights:

@@ -30,7 +30,7 @@ def check_file(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None
         _refuse_input(path, inputs)
         if not overwrite:
             raise InputError(f"{path} already exists; choose another name, or add --overwrite")
-    _check_writable(path.parent)
+    check_writable(path.parent)
 
 
 def check_suffix(path: Path, *suffixes: str) -> None:
@@ -48,7 +48,7 @@ def check_folder(path: Path, overwrite: bool, inputs: Collection[Path] = ()) -> 
             raise InputError(f"{path} is a file; give --output the name of a folder")
         if not overwrite and any(not one.match(".ptl-*.partial") for one in path.iterdir()):
             raise InputError(f"{path} already exists; choose another name, or add --overwrite")
-    _check_writable(path)
+    check_writable(path)
 
 
 def check_replaceable(folder: Path, names: Iterable[Path], ours: Collection[Path]) -> None:
@@ -113,8 +113,13 @@ def writing_folder(path: Path, replaces: Iterable[Path] = ()) -> Iterator[Path]:
 
 
 @contextmanager
-def resumable_folder(path: Path, job: str, replaces: Iterable[Path] = ()) -> Iterator[Path]:
-    """The same, but after an interruption or a full disk, the same `job` gets its folder back."""
+def resumable_folder(
+    path: Path, job: str, record: Path, replaces: Collection[Path]
+) -> Iterator[Path]:
+    """The same, but after an interruption or a full disk, the same `job` gets its folder back.
+
+    Old and new files never stand together, and the `record` of those there is always there too.
+    """
     home, started = path if path.is_dir() else path.parent, time.time()
     prefix = f".ptl-{zlib.crc32(os.fsencode(path.resolve().name)):08x}-"
     aside = home / f"{prefix}{job}.partial"
@@ -124,7 +129,11 @@ def resumable_folder(path: Path, job: str, replaces: Iterable[Path] = ()) -> Ite
     except PtlError:
         shutil.rmtree(aside, ignore_errors=True)
         raise
-    _move_in(aside, path, replaces)
+    if aside.parent == path:
+        for name in set(replaces) - {record}:
+            (path / name).unlink(missing_ok=True)
+        (aside / record).replace(path / record)
+    _move_in(aside, path, set(replaces) - {record})
     shutil.rmtree(aside, ignore_errors=True)
     for other in home.glob(f"{prefix}*.partial"):  # of jobs for this folder that were given up
         if all(entry.stat().st_mtime < started for entry in os.scandir(other)):
@@ -159,9 +168,9 @@ def _refuse_input(path: Path, inputs: Iterable[Path]) -> None:
         raise InputError(f"{path} is also an input, which is never replaced; choose another name")
 
 
-def _check_writable(folder: Path) -> None:
+def check_writable(folder: Path, fix: str = "write somewhere else with --output") -> None:
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not nearest.is_dir():
         raise InputError(f"{nearest} is a file, so nothing can be written under it")
     if not os.access(nearest, os.W_OK):
-        raise InputError(f"{nearest} is read-only; write somewhere else with --output")
+        raise InputError(f"{nearest} is read-only; {fix}")

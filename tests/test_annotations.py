@@ -162,7 +162,10 @@ def test_a_yolo_set_stays_one_that_a_trainer_takes(ptl):
     places = f"path: {Path('in').resolve()}\ntrain: images/train\nval: ../images/train\n"
     write("in/data.yaml", places + "kpt_shape: [2, 3]\nnames: [a, b]")
     write("in/classes.txt", "a\nb\n")
+    write("in/train.txt", "/home/someone/images/train/a.png\n./images/train/background.png\n")
     ptl("distort", "in", "-o", "out", "--matrix", SHIFT, "--copies", 2)
+    names = [f"./images/train/{name}-{copy}.png" for name in ("a", "background") for copy in (1, 2)]
+    assert Path("out/train.txt").read_text().split() == names
     assert Path("out/labels/train/a-2.txt").read_text() == "1 0.2 0.5 0.2 0.2 0.2 0.5 2 0 0 0\n"
     described = {"train": "images/train", "val": "images/train", "kpt_shape": [2, 3]}
     assert yaml.safe_load(Path("out/data.yaml").read_text()) == described | {"names": ["a", "b"]}
@@ -191,10 +194,64 @@ def test_what_cannot_move_is_named(ptl):
     assert set(map(str, contents("out"))) == {"a.png", "homographies.jsonl"}
 
 
+@pytest.mark.parametrize(
+    ("image", "mask"),
+    [
+        ("leftImg8bit/val/ulm/ulm_{}_leftImg8bit.png", "gtFine/val/ulm/ulm_{}_gtFine_labelIds.png"),
+        ("img_dir/train/{}.jpg", "ann_dir/train/{}.png"),
+        ("train/{}.png", "trainannot/{}.png"),
+        ("train/x{}.png", "train_labels/x{}_L.png"),
+        ("DUTS-TR-Image/{}.jpg", "DUTS-TR-Mask/{}.png"),
+        ("images/{}_training.tif", "1st_manual/{}_manual1.gif"),
+        ("{}_sat.jpg", "{}_mask.png"),
+        ("rgb/img_{}.jpg", "masks/mask_{}.png"),
+        ("images/{}.jpg", "masks/{}.jpg.png"),
+        ("benign ({}).png", "benign ({})_mask_1.png"),
+        ("test/broken/{}.png", "ground_truth/broken/{}_mask.png"),
+        ("cell{0}/images/cell{0}.png", "cell{}/masks/f00d.png"),
+    ],
+)
+def test_masks_are_found_as_sets_name_them(ptl, image, mask):
+    for number in (1, 2, 11):
+        photo("in/" + image.format(number))
+        Path("in", mask.format(number)).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (60, 40), number).save("in/" + mask.format(number))
+    assert "masks: 3" in ptl("distort", "in", "-o", "out", "--copies", 2).stderr
+    for line, number in zip(
+        sorted(record("out"), key=lambda one: len(one["file"])), (1, 1, 2, 2, 11, 11), strict=True
+    ):
+        (name,) = line["labels"]
+        assert set(np.unique(Image.open(f"out/{name}").convert("L"))) <= {0, number}
+    assert len(contents("out")) == 13
+    assert ptl("distort", "in", "--no-labels", "--json").json["count"] == 6
+
+
+def test_keypoints_without_a_description_are_not_taken_for_a_polygon(ptl):
+    save_lit("a.png")
+    write("a.txt", "0 0.5 0.5 0.2 0.2 0.5 0.5 2 0.1 0.5 2")
+    ptl("distort", "a.png", "-o", "b.png", "--matrix", SHIFT)
+    assert Path("b.txt").read_text() == "0 0.2 0.5 0.2 0.2 0.2 0.5 2 0 0 0\n"
+    write("a.txt", "0 0.5 0.5 0.2 0.2 0.5 0.5 0.1 0.5")
+    write("data.yaml", "kpt_shape: [2, 2]")
+    ptl("distort", "a.png", "-o", "c.png", "--matrix", SHIFT)
+    assert Path("c.txt").read_text() == "0 0.2 0.5 0.2 0.2 0.2 0.5 0 0\n"
+
+
+def test_cocos_dialects_move_or_are_named(ptl):
+    save_lit("in/my a.PNG")
+    turned = {"bbox": [75, 55, 20, 30], "attributes": {"rotation": 90}, "face_box": BOX}
+    save_coco("in/a.json", ["my%20a.png"], turned | {"image_id": 1.0}, {"image_id": 9})
+    notes = ptl("distort", "in", "-o", "out", "--matrix", SHIFT).stderr
+    assert "annotations of no image here (1); the field face_box" in notes
+    (moved,) = json.loads(Path("out/a.json").read_text())["annotations"]
+    assert (moved["bbox"], moved["attributes"]) == ([10, 60, 30, 20], {"rotation": 0})
+    assert "face_box" not in moved
+
+
 def test_classes_that_are_named_like_labels_stay_photos(ptl):
-    for name in ("mask/1.png", "no_mask/1.png", "face/1.png", "face_mask/1.png"):
+    for name in ("mask/1.png", "no_mask/1.png", "face/1.png", "face_mask/1.png", "labels/1.jpg"):
         photo(f"in/{name}")
-    assert ptl("distort", "in", "--json").json["count"] == 4
+    assert ptl("distort", "in", "--json").json["count"] == 5
 
 
 @pytest.mark.parametrize(
@@ -204,6 +261,8 @@ def test_classes_that_are_named_like_labels_stay_photos(ptl):
         ("a.txt", "0 85 70 30 20", "fractions"),
         ("a.txt", "0 0,5 0,5 0,1 0,1", "with spaces between"),
         ("a.txt", "0" + " .5" * 7, "kpt_shape"),
+        ("a.txt", "0;.5;.5;.1;.1", "neither a box"),
+        ("a.txt", "0 .5 .5 .1 .1 .9 17", "fractions"),
         ("a_mask.png", None, "is 60 x 40 px, but its image 200 x 160"),
     ],
 )
@@ -232,14 +291,15 @@ def test_doubtful_sets_are_refused(refused):
     refused("distort", "twins", cause="could label a.jpg or a.png")
     save_coco("two/labels.json", ["1.png"])
     refused("distort", "two", cause="in x or in y")
-    write("cut/a.json", '{"images": [{"id": 1')
+    write("cut/a.json", '{"images": [{"file_name": "a')
     refused("distort", "cut", cause="cut short")
     save_coco("cut/a.json", ["a.png"], {"bbox": [1, 2]})
     refused("distort", "cut", cause="not as COCO has them")
 
 
-def test_a_preview_draws_the_labels_and_writes_nothing_else(ptl):
+def test_a_preview_draws_the_labels_and_writes_nothing_else(ptl, refused):
     save_lit("in/a.png")
+    refused("distort", "in", "--preview", "-o", "in/a.png", "--overwrite", cause="never replaced")
     bare = cv2.imread(ptl("distort", "in", "--preview", "--json").json["output"])
     save_coco("in/a.json", ["a.png"], {"bbox": BOX})
     labelled = cv2.imread(ptl("distort", "in", "--preview", "-o", "out", "--json").json["output"])

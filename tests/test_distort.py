@@ -142,6 +142,15 @@ def test_bad_files_are_named_and_the_rest_goes_on(ptl, refused):
 def test_outputs_inside_the_input_are_not_read_back(ptl):
     photo("a.png")
     assert [ptl("distort", ".", "--json").json["count"] for _ in range(2)] == [1, 1]
+    assert (
+        len(
+            ptl("rectify", ".", "-o", "flat", "--corners", "0,0,9,0,9,9,0,9", "--json").json[
+                "results"
+            ]
+        )
+        == 1
+    )
+    assert ptl("distort", ".", "--json").json["count"] == 1
 
 
 def test_overwrite_removes_only_what_ptl_wrote(ptl, refused):
@@ -241,6 +250,12 @@ def test_a_given_matrix_is_applied_as_it_is(ptl, given):
     result = ptl("distort", "a.png", "--matrix", given, "--json").json
     assert result["matrix"] == [[1, 0, 5], [0, 1, 2], [0, 0, 1]]
     assert np.array_equal(np.asarray(Image.open(result["output"]))[2:, 5:], original[:-2, :-5])
+
+
+def test_a_horizon_in_a_given_matrix_leaves_the_side_that_opencv_shows(ptl):
+    original, matrix = photo("a.png"), np.array([[1, 0, 0], [0, 1, 0], [-0.05, 0, 1]])
+    ptl("distort", "a.png", "-o", "b.png", "--matrix", matrix.tolist())
+    assert_made_by(matrix, original, np.asarray(Image.open("b.png")))
 
 
 def test_the_projective_preset_makes_its_own_splits(ptl):
@@ -371,6 +386,7 @@ def test_no_network_is_one_line_with_the_fix(ptl, monkeypatch):
         ("a.png --fill blurple", "blurple"),
         ("a.png --preset nope", "paper-mnist"),
         ("a.png --preset paper-mnist --strength 0.1", "not both"),
+        (". -o in --overwrite", "holds some of the input"),
         ("in -o in --overwrite", "also an input"),
         ("in -o . --overwrite", "holds the input"),
         ("empty", "no images"),

@@ -7,6 +7,7 @@ import zlib
 from pathlib import Path
 
 import cv2
+import imagecodecs
 import numpy as np
 import pillow_heif
 import pytest
@@ -17,6 +18,7 @@ from ptl_cli.errors import InputError
 from ptl_cli.images.picture import Picture
 from ptl_cli.images.read import read_pages
 from ptl_cli.images.write import write_pages
+from ptl_cli.networks.preprocessing import Preprocessing
 
 SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 QUARTERS = (
@@ -254,3 +256,54 @@ def test_too_many_pixels_are_refused_before_decoding(side):
     Path("huge.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + png_chunk(b"IDAT", b""))
     with pytest.raises(InputError, match="250 megapixels"):
         read("huge.png")
+
+
+def rewritten(source, target):
+    write_pages(Path(target), read_pages(Path(source)))
+    return Image.open(target)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"dpi": (300, 150)}, {"progressive": True, "comment": "a"}]
+)
+def test_a_bare_jpeg_is_read_and_written_as_pillow_would(rng, options):
+    Image.fromarray(rng.integers(0, 256, (9, 14, 3), np.uint8)).save("a.jpg", **options)
+    assert np.array_equal(read_pages(Path("a.jpg"))[0].pixels, Image.open("a.jpg"))
+    Image.open("a.jpg").convert("RGB").save("pillow.jpg", quality=95)
+    assert np.array_equal(rewritten("a.jpg", "b.jpg"), Image.open("pillow.jpg"))
+    assert Image.open("b.jpg").info.get("dpi") == options.get("dpi")
+
+
+def test_what_changes_how_a_file_is_seen_is_passed_on(rng):
+    pixels = rng.integers(0, 256, (8, 8, 3), np.uint8)
+    Image.fromarray(pixels).save("a.webp", lossless=True)
+    assert np.array_equal(rewritten("a.webp", "b.webp"), pixels)
+    write_pages(Path("a.png"), [Picture(pixels * np.uint16(257), dpi=(254, 127), gamma=0.7)])
+    info = rewritten("a.png", "b.png").info
+    assert (info["gamma"], info["dpi"]) == (0.7, (254, 127))
+    write_pages(Path("soft.gif"), [Picture(np.full((8, 8, 2), (0, 100), np.uint8))])
+    assert Image.open("soft.gif").convert("RGBA").getpixel((0, 0)) == (155, 155, 155, 255)
+
+
+def test_deep_files_that_pillow_misreads():
+    colour = np.full((8, 8, 3), (65535, 300, 40000), np.uint16)
+    Path("a.jp2").write_bytes(imagecodecs.jpeg2k_encode(colour, 0))
+    bands = np.dstack([colour, np.ones((8, 8), np.uint16)])
+    tifffile.imwrite("a.tif", bands, photometric="rgb", extrasamples=["unspecified"])
+    for name in ("a.jp2", "a.tif"):
+        assert np.array_equal(read_pages(Path(name))[0].pixels, colour)
+
+
+def test_equal_pages_are_not_merged_into_one_frame():
+    with pytest.raises(InputError, match="2 pages"):
+        write_pages(Path("a.png"), [Picture(np.zeros((4, 4, 1), np.uint8))] * 2)
+
+
+@pytest.mark.parametrize("trained_on", ["uint8", "uint16"])
+def test_a_model_sees_8_bit_values_alike_in_any_file(rng, trained_on):
+    pixels, fit = (
+        rng.integers(0, 256, (28, 28, 1), np.uint8),
+        Preprocessing(28, 28, 1, trained_on, 255),
+    )
+    for stored in (pixels, pixels.astype(np.uint16), pixels * np.uint16(257)):
+        np.testing.assert_allclose(fit.prepared(Picture(stored)), pixels / 255, atol=1e-6)

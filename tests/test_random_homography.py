@@ -82,6 +82,24 @@ def test_a_pil_image_keeps_its_mode(mode):
     np.testing.assert_allclose(np.float32(turned), np.rot90(np.float32(image)), atol=0.01)
 
 
+def test_a_grey_pil_image_after_a_photo_is_a_mask(rng):
+    mask = Image.fromarray(rng.choice(np.uint8([0, 9]), CANVAS))
+    _, moved = RandomHomography(mask_fill=255)(Image.new("RGB", mask.size), mask)
+    assert set(np.unique(moved)) == {0, 9, 255}
+
+
+def test_in_a_batch_of_two_a_list_of_masks_differs_from_two_stacks():
+    images = (smooth(2, 1) > 0.5).float()
+    stack, own = (
+        tv_tensors.Mask(images[:, 0]),
+        [tv_tensors.Mask(one.repeat(2, 1, 1)) for one in images],
+    )
+    warped, first, second, listed = RandomHomography()(images, stack, stack, own)
+    assert torch.equal(first, second)
+    assert torch.equal(torch.stack(listed)[:, 1], first)
+    assert (first != warped[:, 0].round()).float().mean() < 0.01
+
+
 def test_torchs_seed_decides_and_a_video_has_one_pose():
     transform, video = RandomHomography(), tv_tensors.Video(smooth(1).expand(3, -1, -1, -1))
     torch.manual_seed(5)
@@ -104,6 +122,7 @@ def test_p_leaves_some_exactly_as_they_are(threads):
     [
         lambda: RandomHomography(0.2, tilt=10),
         lambda: RandomHomography(1.5),
+        lambda: RandomHomography(tilt=(0, 70), pan=60, fov=90, keep_in_frame=True),
         lambda: RandomHomography(pan=(1, 2, 3)),
         lambda: RandomHomography(fill=(1, 2))(smooth(1)),
         lambda: RandomHomography()(smooth(2), boxes([[0, 0, 1, 1], [0, 0, 2, 2]])),

@@ -23,7 +23,18 @@ def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained")
     images = np.random.default_rng(0).integers(0, 256, (8, 28, 36), np.uint8)
     np.savez(folder / "set.npz", train_images=images, train_labels=np.arange(8) % 2)
-    flags = ["--at", "input,conv2", "--layer", "pt", "--views", "3", "--epochs", "1", "-o", str(folder / "run")]
+    flags = [
+        "--at",
+        "input,conv2",
+        "--layer",
+        "pt",
+        "--views",
+        "3",
+        "--epochs",
+        "1",
+        "-o",
+        str(folder / "run"),
+    ]
     assert run(["train", str(folder / "set.npz"), *flags]) == 0
     (folder / "set.npz").unlink()
     return folder / "run"

@@ -70,7 +70,8 @@ def compare(
     from ptl_cli.workflows.comparing.table import as_markdown
 
     with working() as on_progress:
-        path, table = compare(options, rows, seeds, output, on_progress)
+        path, table, failures = compare(options, rows, seeds, output, on_progress)
     lines = [*as_markdown(table), "", f"Saved in {path}"]
     report(as_json, {"output": path, "rows": [line.fields() for line in table]}, lines)
-    raise typer.Exit(SOME_FAILED if any(len(line.runs) < seeds for line in table) else 0)
+    is_partial = failures or any(len(line.runs) < seeds for line in table)
+    raise typer.Exit(SOME_FAILED if is_partial else 0)

@@ -80,6 +80,9 @@ def distort(
         ),
     ] = None,
     fill: Fill = None,
+    labels: Annotated[
+        bool, typer.Option(help="Move the labels that are found, or take every image for a photo.")
+    ] = True,
     mask_fill: Annotated[
         int, typer.Option(min=0, max=255, metavar="N", help="A mask's label outside the image.")
     ] = 0,

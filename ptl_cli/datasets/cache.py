@@ -17,9 +17,9 @@ from ptl_cli.datasets.labelled import Posed
 from ptl_cli.datasets.splits import digest
 from ptl_cli.errors import InputError, PtlError
 from ptl_cli.images.picture import Picture
-from ptl_cli.outputs import write_file, writing_file
+from ptl_cli.outputs import check_writable, write_file, writing_file
 
-_VERSION = 1  # part of the key, so an older cache is simply not found
+_VERSION = 2  # part of the key, so an older cache is simply not found
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,7 @@ def cached_photos(posed: Posed, fitting: Fitting, on_progress: OnProgress) -> Ca
     is_current = bool(spans) and path.exists() and not _any_works(rows_of, missing, failures)
     if not is_current:
         failures.clear()
+        check_writable(folder, "set PTL_CACHE_DIR to another folder")
         _write(path, stamps, map_in_order(rows_of, range(len(listed)), on_progress), failures)
         spans, rows_on_disk = _read(path, fitting.row)
     if not len(rows_on_disk):

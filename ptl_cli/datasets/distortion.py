@@ -36,7 +36,9 @@ class Distortion:
     filters_evenly: bool = False  # as for the images of runs before version 3
 
     def __post_init__(self) -> None:
-        self.kind.rest()  # making it checks its settings
+        kind = self.kind  # which checks its own settings
+        if self.keep_in_frame:
+            kinds.check_can_keep_in_frame(kind)
         if not (0 <= self.unwarped_train <= 1 and 0 <= self.unwarped_test <= 1):
             raise InputError(f"the unwarped share must be from 0 to 1, got {self.unwarped_train}")
 

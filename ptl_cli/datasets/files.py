@@ -1,16 +1,16 @@
 """Distorting image files, each with the labels that are its own."""
 
-import posixpath
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
-from unicodedata import normalize
 
 import numpy as np
 
 from ptl_cli.datasets.annotations import masks, yolo
 from ptl_cli.datasets.annotations.layout import Layout
+from ptl_cli.datasets.annotations.naming import label_name
 from ptl_cli.datasets.distortion import Distortion
 from ptl_cli.datasets.record import matrix_fields
 from ptl_cli.errors import PtlError
@@ -22,13 +22,18 @@ from ptl_cli.images.read import read_pages
 from ptl_cli.images.write import encode_pages
 
 Save = Callable[[str, bytes], None]
-_PIXELS_AT_A_TIME = 2**23
+_VALUES_AT_A_TIME = 2**23
 
 
 class Task(NamedTuple):
     name: str
     outputs: list[str]  # one for each copy
     poses: np.ndarray
+
+
+class _Read(NamedTuple):
+    task: Task
+    pages: list[Picture]
 
 
 @dataclass
@@ -51,74 +56,60 @@ class Distorter:
     read: Callable[[Path], list[Picture]] = read_pages
 
     def run(self, tasks: Sequence[Task], save: Save) -> Iterator[Made | PtlError]:
-        """Small images are planned together, since a plan takes longer than their warp."""
-        waiting: list[tuple[Task, list[Picture] | PtlError]] = []
-        pixels = 0
-        for task in tasks:
-            try:
-                pages = self.read(self.root / task.name)
-                waiting.append((task, pages))
-                pixels += sum(page.pixels.size for page in pages)
-            except PtlError as error:
-                waiting.append((task, error))
-            if pixels > _PIXELS_AT_A_TIME or task is tasks[-1]:
-                yield from self._finished(waiting, save)
-                waiting, pixels = [], 0
+        for group in self._read_in_groups(tasks):
+            plans = self._plans([one for one in group if isinstance(one, _Read)])
+            for one in group:
+                try:
+                    yield self._made(one, next(plans), save) if isinstance(one, _Read) else one
+                except PtlError as error:
+                    yield error
 
     def move(self, matrix: Any, size: Size) -> Move:
         target = self.distortion.kind.output_size(size)
         return Move(np.asarray(matrix), size, target, self.min_visible)
 
-    def _finished(
-        self, waiting: list[tuple[Task, list[Picture] | PtlError]], save: Save
-    ) -> Iterator[Made | PtlError]:
-        wanted = [
-            (pose, Size.of(page.pixels))
-            for task, pages in waiting
-            if not isinstance(pages, PtlError)
-            for pose in task.poses
-            for page in pages
-        ]
-        if wanted:
-            poses, sizes = zip(*wanted, strict=True)
-            plan, start = self.distortion.plan(np.array(poses), sizes), 0
-        for task, pages in waiting:
-            if isinstance(pages, PtlError):
-                yield pages
-                continue
-            numbers = range(start, start := start + len(task.poses) * len(pages))
+    def _read_in_groups(self, tasks: Sequence[Task]) -> Iterator[list[_Read | PtlError]]:
+        """Small images are planned together, since a plan takes longer than their warp."""
+        group, values = list[_Read | PtlError](), 0
+        for task in tasks:
             try:
-                yield self._made(task, pages, (plan.only(slice(n, n + 1)) for n in numbers), save)
+                pages = self.read(self.root / task.name)
+                group.append(_Read(task, pages))
+                values += sum(page.pixels.size for page in pages)
             except PtlError as error:
-                yield error
+                group.append(error)
+            if values > _VALUES_AT_A_TIME or task is tasks[-1]:
+                yield group
+                group, values = [], 0
 
-    def _made(
-        self, task: Task, pages: list[Picture], plans: Iterator[WarpPlan], save: Save
-    ) -> Made:
-        size, made = Size.of(pages[0].pixels), Made()
+    def _plans(self, files: list[_Read]) -> Iterator[list[list[WarpPlan]]]:
+        """For each file, each copy and each page."""
+        poses = [pose for task, pages in files for pose in task.poses for _ in pages]
+        sizes = [Size.of(one.pixels) for task, pages in files for _ in task.poses for one in pages]
+        whole = self.distortion.plan(np.array(poses), sizes)
+        each = (whole.only(slice(number, number + 1)) for number in range(len(poses)))
+        for task, pages in files:
+            yield [[next(each) for _ in pages] for _ in task.poses]
+
+    def _made(self, file: _Read, plans: list[list[WarpPlan]], save: Save) -> Made:
+        (task, pages), made = file, Made()
+        size, warp = Size.of(pages[0].pixels), partial(self.distortion.of_page, many=self.many)
         lines, own_masks = self._labels(task.name, size, made)
-        for output in task.outputs:
-            own = [next(plans) for _ in pages]
-            warped = [
-                self.distortion.of_page(*both, self.many) for both in zip(pages, own, strict=True)
-            ]
-            move = self.move(own[0].matrices[0], size)
-            files = {output: encode_pages(output, warped)}
+        for output, own in zip(task.outputs, plans, strict=True):
+            move, labels = self.move(own[0].matrices[0], size), {}
             for name, mask in own_masks.items():
-                moved = masks.moved_mask(mask, move, self.mask_fill)
-                files[label_name(name, task.name, output)] = encode_pages(name, moved)
+                labels[name] = encode_pages(name, masks.moved_mask(mask, move, self.mask_fill))
             if lines is not None:
                 kept = yolo.moved_labels(lines, move)
-                name = label_name(self.layout.texts[task.name], task.name, output)
-                files[name], made.dropped = (
-                    "".join(kept).encode(),
-                    made.dropped + len(lines) - len(kept),
-                )
-            for name, data in files.items():
+                labels[self.layout.texts[task.name]] = "".join(kept).encode()
+                made.dropped += len(lines) - len(kept)
+            save(output, encode_pages(output, list(map(warp, pages, own))))
+            names = [label_name(name, task.name, output) for name in labels]
+            for name, data in zip(names, labels.values(), strict=True):
                 save(name, data)
             matrices = matrix_fields([plan.matrices[0] for plan in own])
-            labels = [*list(files)[1:], *self.layout.shared_labels(task.name)]
-            made.copies.append({"output": output, **matrices, "size": size, "labels": labels})
+            names += self.layout.cocos_of(task.name)
+            made.copies.append({"output": output, **matrices, "size": size, "labels": names})
         return made
 
     def _labels(
@@ -134,17 +125,3 @@ class Distorter:
             made.left_out += [text] if lines is None else []
         names = self.layout.masks.get(name, [])
         return lines, {mask: masks.read_mask(self.root / mask, size) for mask in names}
-
-
-def copy_names(name: str, copies: int) -> list[str]:
-    """The suffix stays and every copy is numbered, so no two inputs can share an output."""
-    stem, suffix = posixpath.splitext(name)
-    return [name] if copies == 1 else [f"{stem}-{copy + 1}{suffix}" for copy in range(copies)]
-
-
-def label_name(label: str, image: str, output: str) -> str:
-    """Renamed as its image was: a_mask.png follows a.jpg to a-2.jpg as a-2_mask.png."""
-    old, new = (posixpath.splitext(posixpath.basename(name))[0] for name in (image, output))
-    folder, own = posixpath.split(label)
-    ending = normalize("NFC", own).removeprefix(normalize("NFC", old))
-    return label if old == new else posixpath.join(folder, new + ending)

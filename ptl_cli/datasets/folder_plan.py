@@ -3,17 +3,19 @@
 import hashlib
 import logging
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from ptl_cli.datasets.annotations.layout import Layout, find_layout
+from ptl_cli.datasets.annotations.layout import Layout, find_layout, without_labels
+from ptl_cli.datasets.annotations.naming import copy_names, label_name
 from ptl_cli.datasets.annotations.nearby import note_labels_outside
 from ptl_cli.datasets.dataset import SPLITS, split_named
-from ptl_cli.datasets.files import Distorter, Task, copy_names, label_name
+from ptl_cli.datasets.files import Distorter, Task
+from ptl_cli.datasets.listing import note_left_out, skipping_outputs
 from ptl_cli.datasets.record import RECORD
 from ptl_cli.errors import InputError
 from ptl_cli.images.find import walk
@@ -54,9 +56,7 @@ class FolderPlan:
         settings = own.root.resolve(), own.distortion, own.min_visible, own.mask_fill, own.many
         hashed = hashlib.sha1(ascii((settings, layout.keypoints)).encode(), usedforsecurity=False)
         for name in self.images:
-            hashed.update(
-                ascii([name, *layout.own_labels(name), *layout.shared_labels(name)]).encode()
-            )
+            hashed.update(ascii([name, *layout.own_labels(name), *layout.cocos_of(name)]).encode())
         return hashed.hexdigest()[:12]
 
     def task(self, number: int) -> Task:
@@ -64,7 +64,8 @@ class FolderPlan:
 
     def stamp(self, number: int) -> list[int]:
         """Changes when the image or its labels do."""
-        names = self.images[number], *self.distorter.layout.own_labels(self.images[number])
+        image, layout = self.images[number], self.distorter.layout
+        names = image, *layout.own_labels(image), *layout.cocos_of(image)
         return [value for name in names for value in self._state(name)]
 
     def chunks(self, numbers: np.ndarray) -> list[np.ndarray]:
@@ -95,32 +96,31 @@ class FolderPlan:
         return status.st_size, status.st_ctime_ns
 
 
-def folder_layout(source: Path, target: Path | None) -> Layout:
-    def is_output(folder: Path) -> bool:
-        if target and folder.resolve() == target.resolve():
-            return True
-        if is_earlier := (folder / RECORD).is_file():
-            _log.info("Leaving out %s, which ptl distort wrote", folder)
-        return is_earlier
-
-    layout = find_layout(source, walk(source, skips=is_output))
+def folder_layout(source: Path, target: Path | None, copies: int, labels: bool) -> Layout:
+    if target and _holds_inputs(target, source):
+        raise InputError(f"{target} holds some of the input; write to a folder of its own")
+    names = walk(source, skipping_outputs(target))
+    layout = find_layout(source, names, copies) if labels else without_labels(names)
     if not layout.images:
         raise InputError(f"{source}: no images in this folder")
-    if doubts := layout.named_like_masks:
-        files = f"{len(doubts):,} files such as {doubts[0]}"
-        _log.info("Distorting as photos %s, which are named like masks but match no image", files)
-    note_left_out(layout.left_out, "is neither an image nor a label that ptl can move")
-    if not (layout.texts or layout.masks or layout.cocos):
+    note_left_out(layout.left_out, "is neither a photo nor a label that ptl can move")
+    if layout.has_labels:
+        _note_labels(layout)
+    elif labels:
         note_labels_outside(source)
     return layout
 
 
-def note_left_out(files: Iterable[Path | str], cause: str = "is not an image") -> None:
-    """With an example of each kind, so that a README cannot hide the labels."""
-    kinds: dict[str, list[str]] = {}
-    for name in map(str, files):
-        if name != RECORD:
-            kinds.setdefault(Path(name).suffix.lower(), []).append(name)
-    examples = [one + f" and {len(more):,} like it" * bool(more) for one, *more in kinds.values()]
-    if examples:
-        _log.info("Leaving out what %s: %s", cause, ", ".join(examples[:12]))
+def _holds_inputs(target: Path, source: Path) -> bool:
+    is_inside = target.is_dir() and target.resolve().is_relative_to(source.resolve())
+    return is_inside and not (target / RECORD).exists() and any(walk(target, lambda _: False))
+
+
+def _note_labels(layout: Layout) -> None:
+    masks = sum(map(len, layout.masks.values()))
+    counts = {"YOLO files": len(layout.texts), "COCO files": len(layout.cocos), "masks": masks}
+    found = "; ".join(f"{kind}: {count:,}" for kind, count in counts.items() if count)
+    _log.info("Labels move with the images (%s)", found)
+    for coco in layout.cocos.values():
+        if omissions := coco.omissions():
+            _log.info("Leaving out of %s: %s", coco.path, "; ".join(omissions))

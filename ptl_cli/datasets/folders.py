@@ -6,18 +6,18 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from ptl_cli.batch import OnProgress, Progress, ignore_progress, map_in_order
-from ptl_cli.datasets.folder_plan import FolderPlan, note_left_out
+from ptl_cli.datasets.folder_plan import FolderPlan
 from ptl_cli.datasets.journal import Entry, Journal, as_line
+from ptl_cli.datasets.listing import note_left_out
 from ptl_cli.datasets.record import RECORD, as_text, recorded_files
 from ptl_cli.errors import PtlError
 from ptl_cli.geometry.homography import Size
-from ptl_cli.outputs import check_replaceable, names_inside, resumable_folder
+from ptl_cli.outputs import check_replaceable, names_inside, resumable_folder, write_file
 
 _JOURNAL = ".journal"
 _SMALL_FILE = 2**17  # bytes. On such files Python's own work weighs as much as the codec's
@@ -35,7 +35,7 @@ def distort_folder(plan: FolderPlan, target: Path, on_progress: OnProgress) -> F
     earlier = names_inside(recorded_files(target))
     if target.exists():
         check_replaceable(target, map(Path, plan.output_names()), earlier)
-    with resumable_folder(target, plan.key(), replaces=earlier) as aside:
+    with resumable_folder(target, plan.key(), Path(RECORD), replaces=earlier) as aside:
         return fill_folder(plan, np.arange(len(plan.images)), aside, on_progress)
 
 
@@ -76,10 +76,10 @@ def _worked(
 ) -> Iterator[list[tuple[int, bytes]]]:
     work, chunks = partial(_work_on, plan, folder), plan.chunks(numbers)
     are_small = bool(plan.file_sizes.mean() < _SMALL_FILE)
-    plan.task(0)  # the poses are drawn once, and not by each worker
-    first = int(plan.distorter.many and are_small)  # and so is the compiled warp loaded
-    others = map_in_order(work, chunks[first:], holds_gil=are_small)
-    for outcome in chain(map(work, chunks[:first]), others):
+    # Here, so that forked workers inherit the poses and the compiled warp.
+    if are_small and chunks:
+        yield work(chunks.pop(0))
+    for outcome in map_in_order(work, chunks, holds_gil=are_small):
         if isinstance(outcome, PtlError):
             raise outcome
         yield outcome
@@ -110,28 +110,31 @@ def _work_on(plan: FolderPlan, folder: Path, chunk: np.ndarray) -> list[tuple[in
 def _write_record(plan: FolderPlan, journal: Journal, folder: Path) -> FolderResult:
     """And the label files that images share, which need all their matrices."""
     distorter, layout, result = plan.distorter, plan.distorter.layout, FolderResult()
-    moves, shared, left_out = defaultdict(list), set(), []
+    moves, left_out = defaultdict(list), []
     with (folder / RECORD).open("w", encoding="utf-8") as record:
         for entry in journal.entries():
             name = plan.images[entry["number"]]
             if "reason" in entry:
                 result.failures[distorter.root / name] = entry["reason"]
                 continue
+            if layout.carried and not result.count:  # files of the whole set are listed once
+                first = json.loads(entry["copies"][0])
+                first["labels"] += layout.carried
+                entry["copies"][0] = json.dumps(first) + "\n"
+            record.writelines(entry["copies"])
             result.count += len(entry["copies"])
             result.dropped += entry["dropped"]
             left_out += entry["left_out"]
-            shared.update(own := layout.shared_labels(name))
-            record.writelines(entry["copies"])
-            if layout.cocos.keys() & own:
-                for copy in map(json.loads, entry["copies"]):
-                    move = distorter.move(copy["matrix"], Size(*copy["size"]))
-                    moves[name].append((copy["output"], move))
-    for name in shared:
-        data, dropped = (
-            layout.cocos[name].moved(moves) if name in layout.cocos else (layout.carried[name], 0)
-        )
-        result.dropped += dropped
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(data)
+            for copy in map(json.loads, entry["copies"] if layout.cocos_of(name) else ()):
+                moves[name].append(
+                    (copy["output"], distorter.move(copy["matrix"], Size(*copy["size"])))
+                )
+    for name, data in layout.carried.items():
+        write_file(folder / name, data)
+    for name, coco in layout.cocos.items():
+        if not moves.keys().isdisjoint(coco.entries):
+            data, dropped = coco.moved(moves)
+            write_file(folder / name, data)
+            result.dropped += dropped
     note_left_out(left_out, "is no YOLO label")
     return result

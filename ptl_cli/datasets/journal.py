@@ -1,6 +1,7 @@
 """What a folder's job has done so far, on disk: it survives a kill, and takes no memory."""
 
 import json
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -19,6 +20,7 @@ class Journal:
 
     def __enter__(self) -> Self:
         self._file, place = self._path.open("a+b"), 0
+        self._lock()
         self._file.seek(0)
         with suppress(ValueError, KeyError):  # a kill may have cut the last line short
             for line in self._file:
@@ -30,6 +32,17 @@ class Journal:
 
     def __exit__(self, *_: object) -> None:
         self._file.close()
+
+    def _lock(self) -> None:
+        if sys.platform != "win32":
+            import fcntl
+
+            try:
+                fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except (BlockingIOError, PermissionError):
+                raise OSError("another ptl is doing this very job") from None
+            except OSError:  # a file system with no locks
+                pass
 
     def add(self, lines: list[tuple[int, bytes]]) -> None:
         """Each is from `as_line`."""

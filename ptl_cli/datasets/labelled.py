@@ -14,17 +14,15 @@ import numpy as np
 from ptl_cli.datasets.dataset import SPLITS, split_named
 from ptl_cli.datasets.distorted import has_many, undistorted
 from ptl_cli.datasets.distortion import Distortion
-from ptl_cli.datasets.folder_plan import note_left_out
 from ptl_cli.datasets.labels import label_names
+from ptl_cli.datasets.listing import holds_results, note_left_out, note_skipped
 from ptl_cli.datasets.named import imagenette_folder
-from ptl_cli.datasets.record import RECORD
 from ptl_cli.datasets.sources import is_folder, load_dataset
 from ptl_cli.errors import InputError
 from ptl_cli.images.find import find_images
 from ptl_cli.images.picture import Picture
 from ptl_cli.images.read import read_pages
 
-_RECORDS = (RECORD, "results.json")
 _log = logging.getLogger(__name__)
 
 
@@ -148,9 +146,9 @@ def _is_stray_output(folder: Path) -> bool:
 
     Any other folder that it wrote was put there to be a split, a class, or more of a class.
     """
-    if split_named(folder.name) or not any((folder / name).is_file() for name in _RECORDS):
+    if not holds_results(folder):
         return False
     has_own_name = re.search(r"(-distorted|rectified)(-\d+)?$", folder.name)
     if is_stray := bool(has_own_name) or any(inner.is_dir() for inner in folder.iterdir()):
-        _log.info("Leaving out %s, which ptl wrote", folder)
+        note_skipped(folder)
     return is_stray

@@ -42,6 +42,9 @@ class Poses(ABC):
     def output_size(self, size: Size) -> Size:
         return size
 
+    def may_show_horizon(self) -> bool:
+        return False
+
 
 @dataclass(frozen=True)
 class CornerMoves(Poses):
@@ -92,6 +95,12 @@ class CameraTurns(Poses):
     def rest(self) -> ArrayLike:
         return 0, 0, 0, 1
 
+    def may_show_horizon(self) -> bool:
+        """In a square image, whose corners are the farthest from its centre."""
+        tilt, pan, _, fov = np.radians(np.abs(self.ranges).max(axis=1))
+        tilts = np.linspace(0, tilt)
+        return bool((np.sin(pan) * np.cos(tilts) + np.sin(tilts)).max() * np.tan(fov / 2) >= 0.999)
+
     def matrices(self, poses: np.ndarray, sizes: ArrayLike) -> np.ndarray:
         (tilt, pan, roll, fov), sizes = poses.T, np.asarray(sizes)
         turned = np.tile(np.eye(3), (len(poses), 1, 1))
@@ -120,8 +129,12 @@ class GivenMatrix(Poses):
         return np.eye(3)
 
     def matrices(self, poses: np.ndarray, sizes: ArrayLike) -> np.ndarray:
-        """With the sign that puts the image's centre in front."""
-        w = (poses[:, 2, :2] * (np.asarray(sizes) - 1) / 2).sum(axis=1) + poses[:, 2, 2]
+        """With the sign that puts in front what is at the output's centre, or else the input's."""
+        centres = np.ones((len(poses), 3))
+        centres[:, :2] = (np.asarray(sizes) - 1) / 2
+        shown = np.linalg.solve(poses, centres[..., None])[..., 0]
+        is_inside = (abs(shown - centres * shown[:, 2:]) <= abs(centres * shown[:, 2:])).all(axis=1)
+        w = np.where(is_inside, shown[:, 2], (poses[:, 2] * centres).sum(axis=1))
         return rescaled(poses * np.where(w < 0, -1, 1)[:, None, None])
 
 
@@ -162,6 +175,13 @@ def camera_ranges(**angles: Degrees | None) -> list[list[float]] | None:
     if wrong := [name for name, one in chosen.items() if np.shape(one) not in ((), (1,), (2,))]:
         raise InputError(f"{wrong[0]} must be one angle, or the two ends of a range")
     return [np.resize(one, 2).astype(float).tolist() for one in chosen.values()]
+
+
+def check_can_keep_in_frame(kind: Poses) -> None:
+    """Before any work, and not at whichever draw is the first to fail."""
+    if kind.may_show_horizon():
+        cause = "at these angles the horizon may cross an image, which cannot be kept in the frame"
+        raise InputError(f"{cause}; lower the fov, or do not keep it in frame")
 
 
 def kept_in_frame(matrices: np.ndarray, sources: ArrayLike, targets: ArrayLike) -> np.ndarray:

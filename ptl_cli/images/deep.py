@@ -9,11 +9,13 @@ from PIL import ImageFile
 from ptl_cli.images.picture import white_level
 
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = range(3)  # TIFF's photometric interpretations
-_PREMULTIPLIED = 1  # a kind of extra sample
+_UNSPECIFIED, _PREMULTIPLIED = range(2)  # kinds of extra sample
 
 
 def deep_colour(file: ImageFile.ImageFile, data: bytes) -> np.ndarray | None:
-    """The samples of a 16-bit PNG or PPM that is more than grey; None for any other file."""
+    """The samples of a deep PNG, PPM or JPEG 2000 that is more than grey; None for any other."""
+    if file.format == "JPEG2000" and len(file.getbands()) > 1:
+        return _deep_jpeg_2000(data)
     if file.format == "PNG" and data[24] == 16 and data[25] != 0:  # the header's depth and type
         white, grey_and_alpha = 65535, data[25] == 4
     elif file.format == "PPM" and file.mode == "RGB" and isinstance(file.tile[0].args, tuple):
@@ -30,6 +32,13 @@ def deep_colour(file: ImageFile.ImageFile, data: bytes) -> np.ndarray | None:
     )
 
 
+def _deep_jpeg_2000(data: bytes) -> np.ndarray | None:
+    import imagecodecs
+
+    bits = data[data.find(b"\xff\x4f\xff\x51") + 42] % 128 + 1  # in the code stream's header
+    return _full_range(imagecodecs.jpeg2k_decode(data), 2**bits - 1) if 8 < bits <= 16 else None
+
+
 def is_deep_tiff(page: Any) -> bool:
     """`page` is tifffile's."""
     return np.max(page.bitspersample) > 8 and page.photometric in (
@@ -43,6 +52,8 @@ def deep_tiff(page: Any) -> np.ndarray:
     planes, _, height, width, samples = page.shaped
     pixels = np.moveaxis(page.asarray().reshape(planes, height, width, samples), 0, 2)
     pixels = narrowed(pixels.reshape(height, width, -1))
+    if page.extrasamples and page.extrasamples[0] == _UNSPECIFIED:  # a band that no viewer shows
+        pixels = pixels[..., : -len(page.extrasamples)]
     if pixels.dtype == np.uint16 and page.bitspersample < 16:
         pixels = _full_range(pixels, 2**page.bitspersample - 1)
     if page.photometric == _WHITE_IS_ZERO:

@@ -1,5 +1,6 @@
 """Finding the images in a folder."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -9,7 +10,12 @@ from ptl_cli.errors import InputError
 from ptl_cli.images.formats import is_image_name
 
 _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
-_REPORTS = (("run.json", "data.safetensors"), ("eval.json", "confusion.png"))  # by what they hold
+_REPORTS = (  # by what they hold
+    ("run.json", "data.safetensors"),
+    ("eval.json", "confusion.png"),
+    ("compare.json", "table.md"),
+)
+_log = logging.getLogger(__name__)
 
 
 class Listing(NamedTuple):
@@ -40,6 +46,8 @@ def walk(root: Path, skips: Callable[[Path], bool]) -> Iterator[str]:
                 continue
             if not is_folder:
                 yield folder + name
+            elif not os.access(root / folder / name, os.R_OK | os.X_OK):
+                _log.warning("Leaving out %s, which may not be read", root / folder / name)
             elif not _is_report(root / folder / name) and not skips(root / folder / name):
                 yield from visit(f"{folder}{name}/", ancestors | {real})
 

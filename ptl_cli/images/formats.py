@@ -13,6 +13,7 @@ class Format(NamedTuple):
     alpha: bool = False
     deep: bool = False  # 16 bits a sample
     pages: bool = False
+    profile: bool = True
 
 
 _SUFFIXES = {
@@ -22,11 +23,11 @@ _SUFFIXES = {
     Format("WEBP", alpha=True, pages=True): ".webp",
     Format("AVIF", alpha=True, pages=True): ".avif",
     Format("HEIF", alpha=True, pages=True): ".heic .heif",
-    Format("GIF", alpha=True, pages=True): ".gif",
-    Format("PDF", pages=True): ".pdf",
-    Format("JPEG2000", alpha=True): ".jp2",
-    Format("BMP"): ".bmp",
-    Format("PPM", deep=True): ".ppm .pgm .pbm .pnm",
+    Format("GIF", alpha=True, pages=True, profile=False): ".gif",
+    Format("PDF", pages=True, profile=False): ".pdf",
+    Format("JPEG2000", alpha=True, profile=False): ".jp2",
+    Format("BMP", profile=False): ".bmp",
+    Format("PPM", deep=True, profile=False): ".ppm .pgm .pbm .pnm",
 }
 FORMATS = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 

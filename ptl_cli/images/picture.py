@@ -1,13 +1,14 @@
 """A decoded image, and the conversions that models and figures need."""
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageCms
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_NO_DATA = -1e30  # maps mark gaps with the lowest float
 
 
 class Indexing(NamedTuple):
@@ -28,17 +29,22 @@ class Picture:
     duration: float | None = None  # milliseconds, in an animation
     loop: int | None = None  # how often that repeats; 0 is for ever
     focal_length: float | None = None  # in 35 mm terms; never written
+    gamma: float | None = None  # a PNG's. It is passed on, and otherwise ignored
     is_lossless: bool = False  # where a format may be either
     indexing: Indexing | None = None  # for a mask
 
     def shown(self) -> np.ndarray:
         """What a viewer shows: opaque sRGB or grey, as float32 in 0..1."""
-        pixels = to_unit(self.pixels)
-        colour = pixels[..., : 1 if pixels.shape[2] < 3 else 3]
-        if self.profile and colour.shape[2] == 3:
-            managed = in_srgb(Image.fromarray(to_depth(colour, np.uint8)), self.profile)
-            colour = to_unit(np.asarray(managed))
-        return over_background(colour, pixels[..., -1:]) if has_alpha(pixels) else colour
+        pixels = to_unit(self.without_profile().pixels)
+        return over_background(pixels[..., :-1], pixels[..., -1:]) if has_alpha(pixels) else pixels
+
+    def without_profile(self) -> "Picture":
+        """In sRGB, at 8 bits, if it has a colour profile."""
+        if not self.profile or self.pixels.shape[2] < 3:
+            return self
+        pixels = to_depth(self.pixels, np.uint8)
+        managed = np.asarray(in_srgb(Image.fromarray(pixels[..., :3]), self.profile))
+        return replace(self, pixels=np.dstack([managed, pixels[..., 3:]]), profile=None)
 
 
 def has_alpha(pixels: np.ndarray) -> bool:
@@ -59,8 +65,8 @@ def to_unit(pixels: np.ndarray) -> np.ndarray:
         return scaled
     if has_alpha(pixels):  # which has its own range
         scaled[..., -1] = pixels[..., -1] / white_level(pixels[..., -1])
-    darkest = np.min(scaled, initial=0, where=np.isfinite(scaled))
-    return np.nan_to_num((scaled - darkest) / (1 - darkest), posinf=1, neginf=0)
+    darkest = np.min(scaled, initial=0, where=scaled > _NO_DATA)
+    return np.nan_to_num((scaled - darkest) / (1 - darkest)).clip(0, 1)
 
 
 def to_depth(pixels: np.ndarray, dtype: type[np.unsignedinteger]) -> np.ndarray:

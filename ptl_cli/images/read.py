@@ -69,7 +69,8 @@ def _pages(data: bytes, path: Path, as_stored: bool) -> Iterator[Picture]:
         # The other frames of these are previews, gain maps or layers: parts of the first.
         count = 1 if file.format in ("MPO", "PSD") else getattr(file, "n_frames", 1)
         _check_size(count * file.width * file.height, path)
-        for number in range(count):
+        # An APNG may start with a still, for viewers that play no animation.
+        for number in range(bool(file.info.get("default_image")), count):
             file.seek(number)
             if file.format in ("JPEG", "MPO") and file.mode == "RGB":
                 yield _picture(file, jpeg.decode_colour(data))
@@ -131,7 +132,10 @@ def _picture(page: Image.Image, pixels: np.ndarray | None = None) -> Picture:
     picture = _upright(
         pixels, exif.get(ExifTags.Base.Orientation, 1), profile, page.info.get("dpi")
     )
-    return replace(picture, duration=duration, loop=loop, focal_length=_focal_length(exif))
+    gamma = None if "srgb" in page.info else page.info.get("gamma")
+    return replace(
+        picture, duration=duration, loop=loop, gamma=gamma, focal_length=_focal_length(exif)
+    )
 
 
 def _focal_length(exif: Image.Exif) -> float | None:

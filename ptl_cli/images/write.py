@@ -1,8 +1,11 @@
 """The one image writer. It keeps all that the format can hold, and never writes EXIF data."""
 
 import io
+import struct
+import zlib
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +16,18 @@ from PIL import Image
 from ptl_cli.errors import InputError
 from ptl_cli.images import jpeg
 from ptl_cli.images.formats import FORMATS, Format, enable_heif, format_of
-from ptl_cli.images.picture import Picture, has_alpha, over_background, to_depth, to_unit
+from ptl_cli.images.picture import (
+    Picture,
+    has_alpha,
+    over_background,
+    to_depth,
+    to_unit,
+    with_channels,
+)
 from ptl_cli.images.read import PDF_DPI
 from ptl_cli.outputs import write_file
 
+_PNG_HEADER = 33  # bytes
 _OPTIONS: dict[str, dict[str, Any]] = {
     "JPEG": {"quality": jpeg.QUALITY},
     "PNG": {"compress_level": 2},
@@ -58,9 +69,9 @@ def encode_pages(path: Path | str, pages: Sequence[Picture]) -> bytes:
             return _encode_tiff(pages)
         if kind.name == "JPEG" and not pages[0].profile:
             return jpeg.encode(pages[0])
-        if pages[0].pixels.dtype != np.uint8:
-            return _encode_deep(pages[0], kind)
-        return _encode_with_pillow(pages, kind)
+        is_deep = pages[0].pixels.dtype != np.uint8
+        data = _encode_deep(pages[0], kind) if is_deep else _encode_with_pillow(pages, kind)
+        return _with_png_chunks(data, pages[0], is_deep) if kind.name == "PNG" else data
     except (OSError, ValueError, cv2.error) as error:
         raise InputError(
             f"{path}: cannot be written as {kind.name} ({error}); write a .tif"
@@ -70,7 +81,11 @@ def encode_pages(path: Path | str, pages: Sequence[Picture]) -> bytes:
 def _holds(kind: Format, pages: Sequence[Picture]) -> bool:
     if kind.name in ("TIFF", "PDF", "HEIF"):
         return True
-    # The others hold animations: frames of one size.
+    # The others hold animations: frames of one size, where equal neighbours become a longer one.
+    if pages[0].duration is None and any(
+        np.array_equal(a.pixels, b.pixels) for a, b in pairwise(pages)
+    ):
+        return False
     return kind.pages and all(
         page.pixels.shape[:2] == pages[0].pixels.shape[:2] and page.pixels.dtype == np.uint8
         for page in pages
@@ -78,19 +93,24 @@ def _holds(kind: Format, pages: Sequence[Picture]) -> bool:
 
 
 def _fitted(page: Picture, kind: Format) -> Picture:
-    pixels = page.pixels
     if kind.name == "TIFF":
         return page
+    page = page if kind.profile else page.without_profile()
+    pixels = page.pixels
     depth = np.uint16 if kind.deep and pixels.dtype != np.uint8 else np.uint8
-    if has_alpha(pixels) and not kind.alpha:
+    if has_alpha(pixels) and (not kind.alpha or kind.name == "GIF"):
         unit = to_unit(pixels)
         pixels = over_background(unit[..., :-1], unit[..., -1:])
+        if kind.alpha:  # a GIF's is all or nothing
+            pixels = np.dstack([with_channels(pixels, 3), unit[..., -1] > 0])
     pixels = to_depth(pixels, depth)
     return page if pixels is page.pixels else replace(page, pixels=pixels)
 
 
 def _encode_with_pillow(pages: Sequence[Picture], kind: Format) -> bytes:
     first, *others = map(_as_pillow, pages)
+    if others and any(has_alpha(page.pixels) for page in pages):  # the first decides for all
+        first = first.convert("RGBA")
     options = {**_OPTIONS.get(kind.name, {}), "icc_profile": pages[0].profile}
     if pages[0].dpi:
         options["dpi"] = pages[0].dpi
@@ -101,8 +121,8 @@ def _encode_with_pillow(pages: Sequence[Picture], kind: Format) -> bytes:
         options["optimize"] = False
     if others:
         options |= {"save_all": True, "append_images": others}
-        if pages[0].loop is not None:
-            options["loop"] = pages[0].loop
+        if pages[0].loop is not None or kind.name != "GIF":  # where none means once
+            options["loop"] = 1 if pages[0].loop is None else pages[0].loop
         options["duration"] = [round(page.duration or 100) for page in pages]
     buffer = io.BytesIO()
     first.save(buffer, kind.name, **options)
@@ -130,6 +150,17 @@ def _encode_deep(page: Picture, kind: Format) -> bytes:
     suffix = ".png" if kind.name == "PNG" else ".pnm"
     tags = [cv2.IMAGE_METADATA_ICCP] * len(profiles)
     return cv2.imencodeWithMetadata(suffix, page.pixels[..., order], tags, profiles)[1].tobytes()
+
+
+def _with_png_chunks(data: bytes, page: Picture, is_deep: bool) -> bytes:
+    """Those that its encoder does not write."""
+    chunks = [b"gAMA" + struct.pack(">I", round(page.gamma * 100_000))] if page.gamma else []
+    if page.dpi and is_deep:
+        chunks.append(b"pHYs" + struct.pack(">IIB", *(round(one / 0.0254) for one in page.dpi), 1))
+    framed = (
+        struct.pack(">I", len(one) - 4) + one + struct.pack(">I", zlib.crc32(one)) for one in chunks
+    )
+    return b"".join([data[:_PNG_HEADER], *framed, data[_PNG_HEADER:]]) if chunks else data
 
 
 def _encode_tiff(pages: Sequence[Picture]) -> bytes:

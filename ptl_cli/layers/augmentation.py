@@ -1,14 +1,15 @@
 """`RandomHomography`: the poses of `ptl distort`, as a torchvision transform."""
 
 import math
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
+from torch.utils._pytree import KeyPath, SequenceKey, tree_flatten_with_path, tree_unflatten
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
@@ -52,7 +53,7 @@ class RandomHomography(v2.Transform):
         fov: kinds.Degrees | None = None,
         p: float = 1.0,
         keep_in_frame: bool = False,
-        fill: float | Sequence[float] = 0,
+        fill: float | Sequence[float] | None = 0,
         mask_fill: int = 0,
         min_visible: float = MIN_VISIBLE,
     ) -> None:
@@ -60,79 +61,97 @@ class RandomHomography(v2.Transform):
         camera = kinds.camera_ranges(tilt=tilt, pan=pan, roll=roll, fov=fov)
         if camera and strength is not None:
             raise InputError("give a strength or a camera's angles, not both")
+        if isinstance(fill, dict) or isinstance(strength, Sequence):
+            raise InputError("strength is one number, and fill is for images; masks have mask_fill")
         if not (0 <= p <= 1 and 0 <= min_visible <= 1):
             raise InputError(f"p and min_visible must be from 0 to 1, got {p} and {min_visible}")
         moves = kinds.CornerMoves(kinds.DEFAULT_STRENGTH if strength is None else strength)
         self.poses = kinds.CameraTurns(camera) if camera else moves
+        if keep_in_frame:
+            kinds.check_can_keep_in_frame(self.poses)
         self.p, self.keep_in_frame, self.min_visible = p, keep_in_frame, min_visible
-        self.fill, self.mask_fill = fill, mask_fill
+        self.fill, self.mask_fill = 0 if fill is None else fill, mask_fill
         self.matrices: Tensor | None = None
 
-    def make_params(self, flat_inputs: list[Any]) -> dict[str, Any]:
-        size, batch = Size(*v2.query_size(flat_inputs)[::-1]), _batch_shape(flat_inputs)
+    def forward(self, *inputs: Any) -> Any:
+        entries, structure = tree_flatten_with_path(inputs if len(inputs) > 1 else inputs[0])
+        leaves = [leaf for _, leaf in entries]
+        chosen = list(compress(range(len(leaves)), self._needs_transform_list(leaves)))
+        size = Size(*v2.query_size([leaves[number] for number in chosen])[::-1])
+        images = [number for number in chosen if not isinstance(leaves[number], _LABELS)]
+        batch = _batch_shape([leaves[number] for number in images])
+        matrices = self._drawn(math.prod(batch), size)
+        self.matrices = torch.from_numpy(matrices).view(*batch, 3, 3)
+        for number in chosen:
+            (path, leaf), own = entries[number], matrices
+            if batch and number not in images:
+                own = _own_matrices(matrices, leaf, path, entries[images[0]][0])
+            leaves[number] = self._moved(leaf, own, size, follows_image=number in images[1:])
+        return tree_unflatten(leaves, structure)
+
+    def _drawn(self, count: int, size: Size) -> np.ndarray:
         # From torch's generator, which DataLoader seeds anew for each worker and epoch.
         rng = np.random.default_rng(int(torch.randint(2**62, ())))
-        poses = self.poses.draw(rng, math.prod(batch))
+        poses = self.poses.draw(rng, count)
         if self.p < 1:
-            poses[rng.random(len(poses)) >= self.p] = self.poses.rest()
+            poses[rng.random(count) >= self.p] = self.poses.rest()
         matrices = self.poses.matrices(poses, size)
-        if self.keep_in_frame:
-            matrices = kinds.kept_in_frame(matrices, size, size)
-        self.matrices = torch.from_numpy(matrices).view(*batch, 3, 3)
-        return {"size": size, "matrices": _shared_out(matrices, flat_inputs)}
+        return kinds.kept_in_frame(matrices, size, size) if self.keep_in_frame else matrices
 
-    def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
-        matrices, size = next(params["matrices"]), params["size"]
-        if isinstance(inpt, Image.Image):
-            return warp_pil(inpt, matrices, self.fill, self.mask_fill)
-        plain = inpt.as_subclass(Tensor)
-        if isinstance(inpt, tv_tensors.Mask):
+    def _moved(self, item: Any, matrices: np.ndarray, size: Size, follows_image: bool) -> Any:
+        if isinstance(item, Image.Image):
+            is_mask = item.mode in ("P", "1") or (follows_image and len(item.getbands()) == 1)
+            return warp_pil(item, matrices, self.mask_fill if is_mask else self.fill, is_mask)
+        plain = item.as_subclass(Tensor)
+        if isinstance(item, tv_tensors.Mask):
             moved = warp_masks(plain, matrices, self.mask_fill)
-        elif isinstance(inpt, tv_tensors.BoundingBoxes):
-            moved = _moved_boxes(inpt, Move(matrices[0], size, size, self.min_visible))
-        elif isinstance(inpt, tv_tensors.KeyPoints):
-            points = plain.numpy(force=True).reshape(
-                len(matrices), plain.numel() // 2 // len(matrices), 2
-            )
-            moved = _like(
-                np.nan_to_num(Move(matrices, size, size).points(points)[0], nan=_NOWHERE), plain
-            )
+        elif isinstance(item, tv_tensors.BoundingBoxes):
+            moved = _moved_boxes(item, Move(matrices[0], size, size, self.min_visible))
+        elif isinstance(item, tv_tensors.KeyPoints):
+            moved = _moved_points(plain, Move(matrices, size, size))
         else:
             moved = warp_tensor(plain, matrices, self.fill)
-        return tv_tensors.wrap(moved, like=inpt) if isinstance(inpt, tv_tensors.TVTensor) else moved
+        return tv_tensors.wrap(moved, like=item) if isinstance(item, tv_tensors.TVTensor) else moved
 
     def extra_repr(self) -> str:
         return f"{self.poses}, p={self.p}, keep_in_frame={self.keep_in_frame}, fill={self.fill}"
 
 
-def _batch_shape(inputs: list[Any]) -> tuple[int, ...]:
+def _batch_shape(images: list[Any]) -> tuple[int, ...]:
     """A video's frames share a pose."""
     shapes = {
         ()
         if isinstance(one, Image.Image)
         else tuple(one.shape[: -4 if isinstance(one, tv_tensors.Video) else -3])
-        for one in inputs
-        if not isinstance(one, _LABELS)
+        for one in images
     }
     if len(shapes) > 1:
         raise InputError(f"the images' batches differ: {' and '.join(map(str, sorted(shapes)))}")
     return shapes.pop() if shapes else ()
 
 
-def _shared_out(matrices: np.ndarray, inputs: list[Any]) -> Iterator[np.ndarray]:
-    """For each input in turn, the matrices of the images that it belongs to."""
-    totals, seen = Counter(map(type, inputs)), Counter[type]()
-    for one in inputs:
-        kind, count = type(one), len(matrices)
-        if count == 1 or not isinstance(one, _LABELS):
-            yield matrices
-        elif totals[kind] == count:
-            yield matrices[seen[kind], None]
-        elif totals[kind] == 1 and one.dim() > 2 and len(one) == count:
-            yield matrices
-        else:
-            raise InputError(f"a batch of {count} images needs a list of {count} {kind.__name__}")
-        seen[kind] += 1
+def _own_matrices(matrices: np.ndarray, label: Any, path: KeyPath, image: KeyPath) -> np.ndarray:
+    """A label is one image's if it is in a list that the batch is not in, and else it is all's."""
+    fork = next(
+        depth for depth, keys in enumerate(zip(path, image, strict=False)) if keys[0] != keys[1]
+    )
+    places = [key.idx for key in path[fork + 1 :] if isinstance(key, SequenceKey)]
+    if places and places[0] < len(matrices):
+        return matrices[places[0], None]
+    if len(matrices) == 1 or (not places and label.dim() > 2 and len(label) == len(matrices)):
+        return matrices
+    count, kind = len(matrices), type(label).__name__
+    raise InputError(f"a batch of {count} images needs a list of {count} {kind}")
+
+
+def _moved_points(points: Tensor, move: Move) -> Tensor:
+    """Those outside the input stand for no point, and stay."""
+    given = points.numpy(force=True).reshape(
+        len(move.matrix), points.numel() // 2 // len(move.matrix), 2
+    )
+    moved = np.nan_to_num(move.points(given)[0], nan=_NOWHERE)
+    is_outside = ((given < 0) | (given > move.source)).any(axis=2, keepdims=True)
+    return _like(np.where(is_outside, given, moved), points)
 
 
 def _moved_boxes(boxes: Any, move: Move) -> Tensor:

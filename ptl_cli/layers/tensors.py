@@ -1,6 +1,7 @@
 """The image warp, for torchvision's kinds of image. There is a matrix for each of a batch."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -49,23 +50,28 @@ def warp_masks(masks: Tensor, matrices: np.ndarray, fill: int) -> Tensor:
     numbers = np.arange(pixels, dtype=np.int32).reshape(size.height, size.width, 1)
     places = np.array([warp_mask(numbers, matrix, size, -1) for matrix in matrices], np.int64)
     index = torch.from_numpy(places).to(masks.device).view(len(matrices), 1, pixels)
+    if masks.dtype == torch.bool:
+        fill = 0  # an ignore index is in no object
+    elif (
+        not masks.is_floating_point()
+        and not (limits := torch.iinfo(masks.dtype)).min <= fill <= limits.max
+    ):
+        raise InputError(f"a mask of {masks.dtype} cannot hold the fill {fill}")
     flat = masks.reshape(len(matrices), masks.numel() // len(matrices) // pixels, pixels)
+    flat = (
+        flat.long() if flat.dtype in (torch.uint16, torch.uint32) else flat
+    )  # which cannot gather
     taken = flat.gather(2, index.clamp(min=0).expand_as(flat))
-    return taken.masked_fill_(index < 0, fill).view(masks.shape)
+    return taken.masked_fill_(index < 0, fill).view(masks.shape).to(masks.dtype)
 
 
-def warp_pil(image: Image.Image, matrices: np.ndarray, fill: Fill, mask_fill: int) -> Image.Image:
-    """One with a palette, or of single bits, is taken for a mask."""
+def warp_pil(image: Image.Image, matrices: np.ndarray, fill: Any, is_mask: bool) -> Image.Image:
     pixels = np.atleast_3d(np.array(image))
     if image.mode in ("LA", "RGBA"):
         warped = warp_image(pixels, matrices[0], fill=np.resize(fill, pixels.shape[2]).tolist())
     else:
-        planes, is_mask = torch.from_numpy(pixels).permute(2, 0, 1), image.mode in ("P", "1")
-        own = (
-            warp_masks(planes, matrices, mask_fill)
-            if is_mask
-            else warp_tensor(planes, matrices, fill)
-        )
+        planes = torch.from_numpy(pixels).permute(2, 0, 1)
+        own = (warp_masks if is_mask else warp_tensor)(planes, matrices, fill)
         warped = own.permute(1, 2, 0).numpy()
     result = image.copy()
     result.frombytes(warped.tobytes(), "raw", "1;8" if image.mode == "1" else image.mode)

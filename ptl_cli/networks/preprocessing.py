@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from ptl_cli.geometry.homography import Size
-from ptl_cli.images.picture import Picture, has_alpha, with_channels
+from ptl_cli.images.picture import Picture, has_alpha, to_depth, with_channels
 from ptl_cli.networks.specs import Resize, Sides
 
 
@@ -82,6 +82,7 @@ class Preprocessing:
 
     def fitted(self, picture: Picture) -> np.ndarray:
         """Any picture as (H, W, C), in the training images' type and range."""
+        picture = self._at_true_depth(picture)
         pixels = picture.pixels
         is_managed = picture.profile and self.dtype == "uint8"
         if pixels.dtype == self.dtype and not has_alpha(pixels) and not is_managed:
@@ -101,6 +102,15 @@ class Preprocessing:
     def prepared(self, picture: Picture) -> np.ndarray:
         """Any picture as one (H, W, C) input, with white at 1."""
         return self.scaled(self.fitted(picture))
+
+    def _at_true_depth(self, picture: Picture) -> Picture:
+        """Tools save 8-bit values in 16-bit files, for training as well as afterwards."""
+        if picture.pixels.dtype != np.uint16 or not 1 < self.white <= 255:
+            return picture
+        if picture.pixels.max() <= 255:
+            return replace(picture, pixels=picture.pixels.astype(self.dtype))
+        is_full = picture.pixels.max() > 16 * self.white and self.dtype == "uint16"
+        return replace(picture, pixels=to_depth(picture.pixels, np.uint8)) if is_full else picture
 
     def _scaled_to_fit(self, image: np.ndarray) -> np.ndarray:
         scales = np.divide(self.size, Size.of(image))

@@ -106,7 +106,7 @@ def from_moments(pair: Pair) -> Iterator[Start]:
     size = Size(*[min(_THUMBNAIL, *pair.image.size, *pair.reference.size)] * 2)
     thumbnails = [prepared.resized(size)[0] for prepared in pair]
     image, reference = (np.abs(grey - np.median(grey)) for grey in thumbnails)
-    if min(image.max(), reference.max()) < 1e-6:
+    if size.width < 3 or min(image.max(), reference.max()) < 1e-6:
         return
     to_image, from_reference = _from_whitened(image), np.linalg.inv(_from_whitened(reference))
     angles = np.linspace(0, 2 * np.pi, _TURNS, endpoint=False)

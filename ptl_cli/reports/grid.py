@@ -130,10 +130,19 @@ def _draw_cell(cell: Cell, side: int) -> Image.Image:
 
 
 def shortened(label: str) -> str:
-    lines = ("".join(c if c.isprintable() else "?" for c in line) for line in label.split("\n"))
+    lines = ("".join(map(_drawable, line)) for line in label.split("\n"))
     return "\n".join(
         line if len(line) <= LONGEST_LABEL else f"…{line[1 - LONGEST_LABEL :]}" for line in lines
     )
+
+
+@cache
+def _drawable(letter: str) -> str:
+    """A letter that the font lacks stands as its number, or all such names would look alike."""
+    if not letter.isprintable():
+        return "?"
+    is_missing = bytes(_font().getmask(letter)) == bytes(_font().getmask("\U0010ffff"))
+    return f"<{ord(letter):X}>" if is_missing else letter
 
 
 @cache

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ptl_cli.datasets.dataset import Dataset
+from ptl_cli.datasets.listing import skipping_outputs
 from ptl_cli.datasets.sources import (
     full_path,
     is_array_set,
@@ -19,7 +20,6 @@ from ptl_cli.datasets.sources import (
 from ptl_cli.errors import InputError
 from ptl_cli.images.find import find_images
 from ptl_cli.images.picture import Picture
-from ptl_cli.workflows.rectify.record import is_output_folder
 
 
 class Member(NamedTuple):
@@ -84,10 +84,4 @@ def members_of(dataset: Dataset) -> list[Source]:
 
 def images_in(folder: Path, output: Path | None = None) -> list[Path]:
     """Without the results of this job or an earlier one."""
-
-    def is_output(inner: Path) -> bool:
-        return is_output_folder(inner) or (
-            output is not None and inner.resolve() == output.resolve()
-        )
-
-    return find_images(folder, skips=is_output).images
+    return find_images(folder, skipping_outputs(output)).images

@@ -3,12 +3,17 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from ptl_cli.errors import InputError
 from ptl_cli.geometry.homography import Size
 from ptl_cli.geometry.shapes import Move
 from ptl_cli.geometry.warp import warp_mask
+from ptl_cli.images.formats import format_of
 from ptl_cli.images.picture import Picture
 from ptl_cli.images.read import read_pages
+
+_JPEG_NOISE, _MOST_VALUES = 24, 100
 
 
 def read_mask(path: Path, size: Size) -> list[Picture]:
@@ -18,6 +23,18 @@ def read_mask(path: Path, size: Size) -> list[Picture]:
             sizes = f"is {own.width} x {own.height} px, but its image {size.width} x {size.height}"
             raise InputError(f"the mask {path} {sizes} when upright")
     return pages
+
+
+def looks_like_mask(path: Path) -> bool:
+    """Flat regions of a few values; or, after JPEG, nearly black and white."""
+    try:
+        pixels = read_pages(path, as_stored=True)[0].pixels
+    except InputError:
+        return False
+    if format_of(path).name == "JPEG":
+        return bool(((pixels < _JPEG_NOISE) | (pixels > 255 - _JPEG_NOISE)).mean() > 0.97)
+    is_flat = pixels.shape[1] > 1 and (pixels[:, 1:] == pixels[:, :-1]).mean() > 0.8
+    return bool(is_flat and len(np.unique(pixels[::4, ::4, 0])) <= _MOST_VALUES)
 
 
 def moved_mask(pages: list[Picture], move: Move, fill: int) -> list[Picture]:

@@ -6,21 +6,21 @@ import os
 import re
 from pathlib import Path
 
-from ptl_cli.datasets.annotations.layout import Layout, find_layout, names_labels
+from ptl_cli.datasets.annotations.layout import Layout, find_layout
+from ptl_cli.datasets.annotations.naming import label_words
 
-_NAMED_LIKE_COCO = re.compile(r".*(coco|annotation|instances|keypoints).*\.json", re.IGNORECASE)
+_NAMED_LIKE_COCO = re.compile(r".*(coco|annot|instances|keypoints).*\.json|result\.json", re.I)
 _log = logging.getLogger(__name__)
 
 
 def layout_of_image(image: Path) -> Layout:
     """With the labels that lie beside it under its own name."""
-    namesakes = sorted(one.name for one in image.parent.glob(f"{glob.escape(image.stem)}*"))
-    pattern = re.escape(image.stem) + r"(\.txt|[-_.][A-Za-z]+\.(png|tiff?))"
-    beside = [name for name in namesakes if re.fullmatch(pattern, name) and name != image.name]
+    namesakes = sorted(one.name for one in image.parent.glob(f"{glob.escape(image.stem)}[-_.]*"))
+    endings = {name: name.removeprefix(image.stem).lower() for name in namesakes}
+    beside = [name for name, end in endings.items() if end == ".txt" or label_words(end)]
     found = find_layout(image.parent, [image.name, *beside])
-    others = [name for name in namesakes if Path(name).stem == image.stem]
-    left_out = [name for name in others if name.lower().endswith((".json", ".xml"))]
-    return Layout([image.name], found.texts, found.masks, left_out=left_out)
+    left_out = [name for name, end in endings.items() if end in (".json", ".xml")]
+    return Layout([image.name], found.texts, found.masks, {}, {}, found.keypoints, left_out)
 
 
 def note_labels_outside(source: Path) -> None:
@@ -28,7 +28,7 @@ def note_labels_outside(source: Path) -> None:
     folders = source.absolute().parents[: 2 if source.is_dir() else 3]
     for folder in filter(lambda one: os.access(one, os.R_OK), folders):
         for entry in os.scandir(folder):
-            is_set = entry.is_dir() and names_labels(entry.name)
+            is_set = entry.is_dir() and label_words(entry.name)
             holds_source = is_set and source.absolute().is_relative_to(entry.path)
             if (is_set or _NAMED_LIKE_COCO.fullmatch(entry.name)) and not holds_source:
                 advice = f"to move them with the images, distort {folder}"

@@ -5,7 +5,6 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ptl_cli.geometry.homography import Size
 from ptl_cli.geometry.shapes import Move
 from ptl_cli.geometry.warp import warp_mask
 
@@ -33,8 +32,6 @@ def encoded(pixels: np.ndarray, like: dict[str, Any]) -> dict[str, Any]:
 
 def moved(pixels: np.ndarray, move: Move) -> np.ndarray | None:
     """None if too little is left."""
-    if Size.of(pixels) != move.source:
-        raise ValueError("run lengths of another size than their image")
     warped = warp_mask(pixels[..., None], move.matrix, move.target)[..., 0]
     is_inside = move.points(np.argwhere(pixels)[:, ::-1] + 0.5)[1]
     return warped if warped.any() and move.is_enough(is_inside.mean(), warped.sum()) else None

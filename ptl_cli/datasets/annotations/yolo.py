@@ -2,11 +2,12 @@
 
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ptl_cli.datasets.annotations.marks import Mark
+from ptl_cli.datasets.annotations.naming import label_words
 from ptl_cli.errors import InputError
 from ptl_cli.geometry.homography import Size
 from ptl_cli.geometry.shapes import Move
@@ -14,8 +15,7 @@ from ptl_cli.geometry.shapes import Move
 KeypointShape = tuple[int, int] | None  # how many, and 2 or 3 numbers for each
 
 _LOOKS_LIKE_A_LABEL = re.compile(r"^\s*[^\s,]+([ \t,]+[-+]?\.?\d[\d.eE+-]*){4}", re.MULTILINE)
-_FARTHEST = 2  # sides; more must be pixels
-_SPLIT_KEYS = ("train", "val", "test")
+_FARTHEST = 1.5  # sides; more must be pixels, or no place at all
 
 
 class Line(NamedTuple):
@@ -26,8 +26,9 @@ class Line(NamedTuple):
 
 def read_labels(path: Path, size: Size, keypoints: KeypointShape) -> list[Line] | None:
     """None for other text, such as a caption."""
-    text = read_text(path)
-    if text.strip() and not _LOOKS_LIKE_A_LABEL.search(text):
+    text = _read_text(path)
+    is_prose = re.search(r"[^\W\d_]{2}", text) and not _LOOKS_LIKE_A_LABEL.search(text)
+    if is_prose and not label_words(path.parent.name) and not label_words(path.parent.parent.name):
         return None
     return [
         _parsed(line.split(), size, keypoints, f"{path}, line {number}")
@@ -41,7 +42,7 @@ def moved_labels(lines: list[Line], move: Move) -> list[str]:
     return [_formatted(line._replace(mark=mark), move.target) for mark, line in marks if mark]
 
 
-def read_text(path: Path) -> str:
+def _read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
@@ -55,17 +56,27 @@ def _parsed(words: list[str], size: Size, keypoints: KeypointShape, where: str) 
         numbers = np.array(words[1:], float)
     except ValueError:
         raise InputError(f"{where}: needs a class and then numbers, with spaces between") from None
-    if keypoints and len(numbers) == 4 + keypoints[0] * keypoints[1]:
+    count = len(numbers)
+    if count == 4 or (count == 5 and 0 <= numbers[4] <= 1):
+        return Line(Mark(words[0], _box(numbers, size, where)), confidence=tuple(words[5:]))
+    if keypoints := keypoints or _evident_keypoints(numbers):
+        if count != 4 + keypoints[0] * keypoints[1]:
+            raise InputError(f"{where}: {count} numbers do not fit kpt_shape {list(keypoints)}")
         points = numbers[4:].reshape(keypoints)
         seen = points[:, 2] if keypoints[1] == 3 else np.heaviside(points.max(axis=1), 0)
         marked = np.c_[_in_pixels(points[:, :2] * (seen > 0)[:, None], size, where), seen]
         return Line(Mark(words[0], _box(numbers, size, where), keypoints=marked), keypoints[1])
-    if len(numbers) in (4, 5):
-        return Line(Mark(words[0], _box(numbers, size, where)), confidence=tuple(words[5:]))
-    if len(numbers) < 6 or len(numbers) % 2:
-        cause = f"{where}: {len(numbers)} numbers are neither a box nor a polygon"
-        raise InputError(f"{cause}; for keypoints, the set needs a data.yaml with kpt_shape")
+    if count < 6 or count % 2:
+        cause = f"{where}: {count} numbers are neither a box nor a polygon"
+        raise InputError(f"{cause}; keypoints need a data.yaml with kpt_shape")
     return Line(Mark(words[0], polygons=[_in_pixels(numbers, size, where)]))
+
+
+def _evident_keypoints(numbers: np.ndarray) -> KeypointShape:
+    """No polygon has an odd count, or a coordinate of 2."""
+    flags = numbers[6::3]
+    fits = len(flags) > 0 and len(numbers) % 3 == 1 and np.isin(flags, (0, 1, 2)).all()
+    return (len(flags), 3) if fits and (len(numbers) % 2 or 2 in flags) else None
 
 
 def _box(numbers: np.ndarray, size: Size, where: str) -> np.ndarray:
@@ -90,40 +101,3 @@ def _formatted(line: Line, size: Size) -> str:
         rows.append((mark.keypoints / (*size, 1))[:, : line.depth])
     numbers = (f"{one:.7f}".rstrip("0").rstrip(".") for row in rows for one in row.ravel().tolist())
     return " ".join([str(mark.category), *numbers, *line.confidence]) + "\n"
-
-
-def read_description(path: Path) -> dict[str, Any] | None:
-    """A set's data.yaml; None for any other YAML."""
-    import yaml
-
-    try:
-        table = yaml.safe_load(read_text(path))
-    except yaml.YAMLError as error:
-        raise InputError(f"{path}: not YAML ({' '.join(str(error).split())})") from None
-    return table if isinstance(table, dict) and table.keys() & {"names", "kpt_shape"} else None
-
-
-def keypoint_shape(description: dict[str, Any], path: Path) -> KeypointShape:
-    match description.get("kpt_shape"):
-        case None:
-            return None
-        case [int(count), 2 | 3 as depth]:
-            return count, depth
-    raise InputError(f"{path}: kpt_shape must be like [17, 3]")
-
-
-def relocated(description: dict[str, Any], folder: Path) -> bytes:
-    """A data.yaml from `folder`, that no longer leads a trainer back to the originals."""
-    import yaml
-
-    def inside(place: Any) -> Any:
-        if not isinstance(place, str):
-            return list(map(inside, place)) if isinstance(place, list) else place
-        full = Path(str(description.get("path") or ""), place)
-        tails = (Path(*full.parts[start:]) for start in range(full.is_absolute(), len(full.parts)))
-        found = (one for one in tails if ".." not in one.parts and (folder / one).exists())
-        return next(found, Path(place)).as_posix()
-
-    kept = {key: one for key, one in description.items() if key not in ("path", "download")}
-    kept |= {key: inside(kept[key]) for key in _SPLIT_KEYS if key in kept}
-    return yaml.safe_dump(kept, sort_keys=False, allow_unicode=True).encode()

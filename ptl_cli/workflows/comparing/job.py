@@ -14,14 +14,14 @@ from ptl_cli.networks.inspection import inspect_layers
 from ptl_cli.networks.network import Network
 from ptl_cli.networks.team import current_team
 from ptl_cli.networks.training import Diverged
-from ptl_cli.outputs import free_name, write_file
+from ptl_cli.outputs import check_writable, free_name, write_file
 from ptl_cli.reports.curves import draw_errors
 from ptl_cli.reports.views import draw_outputs
 from ptl_cli.runs.folder import DATA, SETTINGS, Run, open_run
 from ptl_cli.workflows.comparing.grid import Row
 from ptl_cli.workflows.comparing.table import Line, write_tables
 from ptl_cli.workflows.training.choice import choose_model
-from ptl_cli.workflows.training.job import checked_source, resume, train
+from ptl_cli.workflows.training.job import Outcome, checked_source, resume, train
 from ptl_cli.workflows.training.network import new_network
 from ptl_cli.workflows.training.options import TrainOptions, flag
 from ptl_cli.workflows.training.record import given_as_json
@@ -37,31 +37,37 @@ def compare(
     seeds: int,
     output: Path | None = None,
     on_progress: OnProgress = ignore_progress,
-) -> tuple[Path, list[Line]]:
-    """Seed by seed, so that a comparison that is cut short has all its rows."""
+) -> tuple[Path, list[Line], set[str]]:
+    """Seed by seed, so that a comparison that is cut short has all its rows.
+
+    Gives its folder, its table, and the files that were left out.
+    """
     if not options.is_network or current_team().size > 1:
         raise InputError("a comparison is of networks, in one process")
     output = output or free_name(f"{stem_of(options.source)}-compare")
     recipe = {
         name: one for name, one in given_as_json(options).items() if name not in ("device", "seed")
     }
+    check_writable(output)
     _check_same_recipe(output, recipe)
     # An earlier run sets the recipe, since the defaults may have changed with ptl's version.
     like = next((open_run(file.parent) for file in output.glob(f"*/seed-*/{SETTINGS}")), None)
-    table = _empty_table(options, rows, like)
+    table, failures = _empty_table(options, rows, like), set[str]()
     write_file(output / _RECORD, json.dumps({"version": VERSION, "options": recipe}).encode())
     _log.info("Comparing in %s; after a stop, repeat the command with -o %s", output, output)
     for seed in range(options.seed, options.seed + seeds):
         for line in table:
             own = replace(_for_row(options, line.row), seed=seed)
             progress = labelled(on_progress, f"{line.row.title}, seed {seed}")
-            if run := _trained(own, output / line.row.folder / f"seed-{seed}", progress, like):
-                line.runs.append(run)
+            path = output / line.row.folder / f"seed-{seed}"
+            if outcome := _trained(own, path, progress, like):
+                failures.update(outcome.failures)
+                line.runs.append(open_run(path))
                 write_tables(output, table)
     if not any(line.runs for line in table):
         raise PtlError("no run finished; lower --lr")
     _draw(output, [line for line in table if line.runs])
-    return output, table
+    return output, table, failures
 
 
 def _check_same_recipe(output: Path, recipe: dict[str, object]) -> None:
@@ -98,16 +104,14 @@ def _for_row(options: TrainOptions, row: Row) -> TrainOptions:
 
 def _trained(
     options: TrainOptions, path: Path, on_progress: OnProgress, like: Run | None
-) -> Run | None:
+) -> Outcome | None:
     try:
         if (path / SETTINGS).exists():
-            resume(path, options, on_progress)
-        else:
-            train(options, path, on_progress=on_progress, like=like)
+            return resume(path, options, on_progress)
+        return train(options, path, on_progress=on_progress, like=like)
     except Diverged:
         _log.info("Leaving out %s, whose loss stopped being finite", path)
         return None
-    return open_run(path)
 
 
 def _draw(output: Path, table: Sequence[Line]) -> None:

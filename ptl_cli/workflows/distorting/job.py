@@ -6,12 +6,14 @@ from typing import Any
 
 from ptl_cli.batch import OnProgress, ignore_progress
 from ptl_cli.datasets.annotations.layout import Layout
+from ptl_cli.datasets.annotations.naming import label_name
 from ptl_cli.datasets.annotations.nearby import layout_of_image, note_labels_outside
 from ptl_cli.datasets.distorted import distort_dataset
 from ptl_cli.datasets.distortion import Distortion
-from ptl_cli.datasets.files import Distorter, Task, label_name
-from ptl_cli.datasets.folder_plan import FolderPlan, folder_layout, note_left_out
+from ptl_cli.datasets.files import Distorter, Task
+from ptl_cli.datasets.folder_plan import FolderPlan, folder_layout
 from ptl_cli.datasets.folders import distort_folder
+from ptl_cli.datasets.listing import note_left_out
 from ptl_cli.datasets.named import imagenette_folder
 from ptl_cli.datasets.npz import write_npz
 from ptl_cli.datasets.sources import (
@@ -59,18 +61,21 @@ def distort(request: Request, on_progress: OnProgress = ignore_progress) -> Dist
 def plan_files(request: Request, output: Path | None) -> FolderPlan:
     """For a folder, or one image."""
     source, path = request.source, Path(request.source)
-    settings = request.distortion(), request.min_visible, request.mask_fill
+    distortion = request.distortion()
+    settings = distortion, request.min_visible, request.mask_fill
     if is_folder(source):
         root = path if path.exists() else imagenette_folder()
-        plan = FolderPlan(Distorter(root, folder_layout(root, output), *settings), root != path)
-        many = bool(plan.file_sizes.sum() * settings[0].copies >= _MANY_BYTES)
+        layout = folder_layout(root, output, distortion.copies, request.labels)
+        plan = FolderPlan(Distorter(root, layout, *settings), val_is_test=root != path)
+        many = bool(plan.file_sizes.sum() * distortion.copies >= _MANY_BYTES)
         return replace(plan, distorter=replace(plan.distorter, many=many))
     if is_member(source):
         pages, layout = load_pages(source), Layout([f"{stem_of(source)}.png"])
         return FolderPlan(Distorter(Path(), layout, *settings, read=lambda _: pages))
     if not path.exists():
         raise InputError(f"{source}: no such image, folder or data set")
-    return FolderPlan(Distorter(path.parent, layout_of_image(path), *settings))
+    layout = layout_of_image(path) if request.labels else Layout([path.name])
+    return FolderPlan(Distorter(path.parent, layout, *settings))
 
 
 def _distort_image(request: Request, output: Path) -> Distorted:
@@ -86,7 +91,7 @@ def _distort_image(request: Request, output: Path) -> Distorted:
     if isinstance(made, PtlError):
         raise made
     note_left_out([*distorter.layout.left_out, *made.left_out], "is no label that ptl can move")
-    if not labels and not is_member(request.source):
+    if request.labels and not labels and not is_member(request.source):
         note_labels_outside(inputs[0])
     single = {key: value for key, value in made.copies[0].items() if "matri" in key}
     written = [output.parent / own for own in made.copies[0]["labels"]]

@@ -1,5 +1,6 @@
 """A few of a job's results beside their originals. The job's own code makes them."""
 
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -8,13 +9,15 @@ import numpy as np
 from ptl_cli.batch import note_failures
 from ptl_cli.datasets.annotations import masks, yolo
 from ptl_cli.datasets.annotations.layout import Layout, find_layout
+from ptl_cli.datasets.annotations.naming import label_name
 from ptl_cli.datasets.distorted import find_origins
 from ptl_cli.datasets.files import Distorter
 from ptl_cli.datasets.folders import fill_folder
 from ptl_cli.datasets.record import recorded_originals
 from ptl_cli.datasets.sources import is_array_set, load_dataset, stem_of
+from ptl_cli.errors import InputError
 from ptl_cli.geometry.homography import Size
-from ptl_cli.images.find import walk
+from ptl_cli.images.formats import is_image_name
 from ptl_cli.images.picture import Picture
 from ptl_cli.images.write import write_pages
 from ptl_cli.outputs import check_file, free_name
@@ -27,11 +30,13 @@ _SHOWN_FILES, _SHOWN_OF_A_SET = 6, 8
 
 def preview(request: Request) -> tuple[Path, int]:
     """Its name, and how many results it shows. Nothing else is written."""
-    path = request.output
-    if path is None or path.suffix.lower() != ".png":
+    path, source = request.output, Path(request.source)
+    if path is None or not is_image_name(path.name):
         path = free_name(f"{stem_of(request.source)}-preview", ".png")
-    check_file(path, request.overwrite, [Path(request.source)])
-    pairs = (_from_set if is_array_set(request.source) else _from_files)(request)
+    check_file(path, request.overwrite, [source])
+    if source.is_dir() and path.exists() and path.resolve().is_relative_to(source.resolve()):
+        raise InputError(f"{path} is in the input, which is never replaced; choose another name")
+    pairs = _from_set(request) if is_array_set(request.source) else _from_files(request, path)
     write_pages(path, [draw_before_after(pairs, f"{request.source}, distorted")])
     return path, len(pairs)
 
@@ -46,24 +51,43 @@ def _from_set(request: Request) -> list[tuple[Shown, Shown]]:
     return pairs
 
 
-def _from_files(request: Request) -> list[tuple[Shown, Shown]]:
+def _from_files(request: Request, path: Path) -> list[tuple[Shown, Shown]]:
     plan = plan_files(request, request.output)
     before, layout = plan.distorter, plan.distorter.layout
+    if path.exists():
+        check_file(path, True, [before.root / one for one in layout.own_labels(plan.images[0])])
     labelled = [n for n, name in enumerate(plan.images) if _has_labels(layout, name)]
     numbers = np.array(labelled or range(len(plan.images)))
     with TemporaryDirectory() as name:
         folder = Path(name)
         result = fill_folder(plan, numbers[_spread(len(numbers), _SHOWN_FILES)], folder)
         note_failures(list(result.failures.values()))
-        written = find_layout(folder, walk(folder, lambda _: False))
-        after = Distorter(folder, written, before.distortion)
         made = list(recorded_originals(folder).items())
         chosen = [made[number] for number in _spread(len(made), _SHOWN_FILES)]
+        after = Distorter(folder, _written(folder, layout, made), before.distortion)
         return [(_shown(before, file), _shown(after, output)) for output, file in chosen]
 
 
+def _written(folder: Path, layout: Layout, made: list[tuple[str, str]]) -> Layout:
+    """The labels as the job wrote them, so that the picture shows what a trainer would read."""
+    outputs = [output for output, _ in made]
+    written = find_layout(
+        folder, [*outputs, *filter(lambda one: (folder / one).exists(), layout.cocos)]
+    )
+    for output, file in made:
+        written.masks[output] = [
+            label_name(one, file, output) for one in layout.masks.get(file, [])
+        ]
+        if (
+            file in layout.texts
+            and (folder / (text := label_name(layout.texts[file], file, output))).exists()
+        ):
+            written.texts[output] = text
+    return replace(written, keypoints=layout.keypoints)
+
+
 def _has_labels(layout: Layout, name: str) -> bool:
-    return bool(layout.own_labels(name) or layout.shared_labels(name))
+    return bool(layout.own_labels(name) or layout.cocos_of(name))
 
 
 def _shown(files: Distorter, name: str) -> Shown:

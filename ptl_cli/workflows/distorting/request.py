@@ -34,6 +34,7 @@ class Request:
     shared: bool
     keep_in_frame: bool | None
     fill: str | None
+    labels: bool
     mask_fill: int
     min_visible: float
     seed: int
@@ -76,7 +77,7 @@ class Request:
 
 def _degrees(text: str, name: str) -> list[float]:
     try:
-        return [float(part) for part in re.split("[:,]", text)]
+        return [float(part) for part in text.split(":")]
     except ValueError:
         wanted = "takes degrees, such as 30, or a range, such as -30:30"
         raise InputError(f"--{name} {wanted}; got {text!r}") from None
@@ -84,13 +85,15 @@ def _degrees(text: str, name: str) -> list[float]:
 
 def _matrix(given: str) -> list[list[float]]:
     """Numbers row by row, however they are bracketed; or a file of those, or of `--json` output."""
-    is_name = re.search(r"[^-+\d.e\s,;()[\]]", given) and given.count(",") < 5
+    is_name = re.search(r"[^-+\d.eE\s,;()[\]]", given) and given.count(",") < 5
     try:
         text = Path(given).read_text(encoding="utf-8-sig") if is_name else given
         if text.lstrip().startswith("{"):
             text = str(json.loads(text)["matrix"])
         numbers = [float(word) for word in re.findall(r"[^][(),;\s]+", text)]
         return np.reshape(numbers + [0, 0, 1] * (len(numbers) == 6), (3, 3)).tolist()
-    except (OSError, ValueError, KeyError):
+    except OSError as error:
+        raise InputError(f"--matrix {given}: {error.strerror}") from None
+    except (ValueError, KeyError):
         wanted = "takes 9 numbers, row by row, or a file of them in UTF-8"
         raise InputError(f"--matrix {wanted}; got {given!r}") from None

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ptl_cli.batch import OnProgress, ignore_progress, labelled, map_in_order
-from ptl_cli.datasets.folder_plan import note_left_out
+from ptl_cli.datasets.listing import note_left_out, skipping_outputs
 from ptl_cli.datasets.sources import is_array_set, is_member, load_dataset
 from ptl_cli.errors import InputError, PtlError
 from ptl_cli.geometry.homography import Size
@@ -36,7 +36,7 @@ def find_sources(name: str) -> list[Source]:
         if not (Path(name).exists() or is_member(name)):
             raise InputError(f"{name}: no such image, folder or data set")
         return [Source(name, Path(name))]
-    listing = find_images(Path(name), skips=lambda _: False)
+    listing = find_images(Path(name), skipping_outputs())
     note_left_out(listing.others)
     return [Source(str(name / file), file) for file in listing.images]
 

@@ -23,7 +23,7 @@ def read(path: str, settings: dict[str, Any]) -> tuple[np.ndarray, bytes | None]
     if image.mode.startswith(("I", "F")) or settings["dtype"] != "uint8":  # Pillow cuts deep colour
         deep = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
         if deep is not None and deep.dtype != np.uint8:
-            return np.atleast_3d(deep)[..., ::-1], None
+            return at_true_depth(np.atleast_3d(deep)[..., ::-1], settings), None
     profile = image.info.get("icc_profile") if settings["dtype"] == "uint8" else None
     if image.mode == "CMYK" and profile:
         return np.array(in_srgb(image, profile)), None
@@ -36,6 +36,16 @@ def read(path: str, settings: dict[str, Any]) -> tuple[np.ndarray, bytes | None]
         ]
         image = on[1] if np.array(on[0]).min() > 229 else on[0]  # white would hide a white drawing
     return np.array(image.convert("L" if is_grey else "RGB")), None if is_grey else profile
+
+
+def at_true_depth(pixels: np.ndarray, settings: dict[str, Any]) -> np.ndarray:
+    """Tools save 8-bit values in 16-bit files."""
+    if pixels.dtype != np.uint16:
+        return np.nan_to_num(pixels.astype(np.float32), posinf=settings["white"], neginf=0)
+    if 1 < settings["white"] <= 255 and pixels.max() <= 255:
+        return pixels.astype(settings["dtype"])
+    is_full = settings["dtype"] == "uint16" and 1 < settings["white"] <= min(255, pixels.max() / 16)
+    return np.rint(pixels / 257).astype(np.uint8) if is_full else pixels
 
 
 def in_srgb(image: Image.Image, profile: bytes) -> Any:

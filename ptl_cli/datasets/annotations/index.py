@@ -1,21 +1,20 @@
-"""Which files a COCO file's names mean. They start from some folder that it does not state."""
+"""Which images the names in a label file mean. It does not say where they start from."""
 
 import posixpath
-import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
+from urllib.parse import unquote
 
+from ptl_cli.datasets.annotations.naming import split_of, stem_of, words
 from ptl_cli.errors import InputError
 
 
 class ImageIndex:
-    def __init__(self, names: Iterable[str]) -> None:
-        self._by_file: dict[str, list[str]] = defaultdict(list)
-        for name in names:
-            self._by_file[normalize("NFC", posixpath.basename(name))].append(name)
+    def __init__(self, names: list[str]) -> None:
+        self._names = names
 
     def entries(self, images: list[Any], name: str, path: Path) -> dict[str, list[Any]]:
         """The `images` of the COCO file `name`, by their files. Those with none are left out."""
@@ -32,22 +31,46 @@ class ImageIndex:
                 entries[found[own]].append(entry | {"file_name": file_name})
         return dict(entries)
 
-    def _places(self, file_name: str) -> dict[str, str]:
+    def files(self, path: str) -> list[str]:
+        return list(self._places(path).values())
+
+    def has_stem(self, stem: str) -> bool:
+        return normalize("NFC", stem) in self._stems
+
+    @cached_property
+    def _stems(self) -> set[str]:
+        return set(map(stem_of, self._names))
+
+    @cached_property
+    def _by_file(self) -> dict[str, list[str]]:
+        by_file = defaultdict(list)
+        for name in self._names:
+            by_file[_parts(name)[-1]].append(name)
+        return by_file
+
+    def _places(self, path: str) -> dict[str, str]:
         """The files that end most like it, by the folder from which they do."""
-        parts = normalize("NFC", file_name).replace("\\", "/").split("/")
-        by_length: dict[int, dict[str, str]] = defaultdict(dict)
-        for name in self._by_file.get(parts[-1], ()):
-            own = normalize("NFC", name).split("/")
-            shared = len(posixpath.commonprefix([own[::-1], parts[::-1]]))
+        parts, by_length = _parts(path), defaultdict[int, dict[str, str]](dict)
+        # Of two that differ only in case, the exact one comes last, and so stays.
+        for name in sorted(
+            self._by_file.get(parts[-1], ()), key=lambda one: path.endswith(one.rpartition("/")[2])
+        ):
+            shared = len(posixpath.commonprefix([_parts(name)[::-1], parts[::-1]]))
             by_length[shared]["/".join(name.split("/")[:-shared])] = name
         return by_length[max(by_length, default=0)]
 
 
+def _parts(path: str) -> list[str]:
+    """Whichever system or tool wrote it."""
+    parts = path.replace("\\", "/").split("/")
+    return [normalize("NFC", unquote(part)).casefold() for part in parts]
+
+
 def _best_root(votes: Counter[str], name: str, path: Path) -> str:
     """Splits often number their images alike, so a folder that is named like the file wins."""
-    words, folder = _words(posixpath.splitext(name)[0]), posixpath.dirname(name)
+    own, folder = _words(posixpath.splitext(name)[0]), posixpath.dirname(name)
     likely = [root for root, count in votes.items() if 2 * count >= max(votes.values())]
-    ranks = {root: (root == folder, len(_words(root) & words), votes[root]) for root in likely}
+    ranks = {root: (root == folder, len(_words(root) & own), votes[root]) for root in likely}
     best, *rivals = (root for root, rank in ranks.items() if rank == max(ranks.values()))
     if rivals:
         doubt = f"{path}: its images could be those in {best or '.'} or in {rivals[0] or '.'}"
@@ -56,5 +79,4 @@ def _best_root(votes: Counter[str], name: str, path: Path) -> str:
 
 
 def _words(text: str) -> set[str]:
-    words = re.findall(r"[^\W\d_]+|\d+", text.lower())
-    return {re.sub("^(train|val|test).*", r"\1", word) for word in words}
+    return {split_of(word) or word for word in words(text)}

@@ -1,0 +1,78 @@
+"""What the names of a set's files say. They are relative, with slashes."""
+
+import posixpath
+import re
+from functools import lru_cache
+from itertools import takewhile
+from typing import NamedTuple
+from unicodedata import normalize
+
+_WORD = re.compile(r"train|test|val(?:id(?:ation)?)?|[^\W\d_]+|\d+")
+_FOR_LABELS = re.compile(
+    r".*(mask|label|annot|truth|trimap|manual|segm|panoptic|pixelmap).*|anns?|gt.*|segs?|parts|l"
+)
+_FOR_EITHER = re.compile(r".*(image|img|photo).*|rgb|sat|dir|ground|ing|png|jpe?g|tiff?")
+_SPLITS = ("train", "val", "test")
+
+
+class Core(NamedTuple):
+    """A name without the words that say what kind of file it is."""
+
+    folder: tuple[str, ...]
+    stem: tuple[str, ...]
+
+
+def core_of(name: str) -> Core:
+    """The same for images/train/img_1.jpg, train_masks/mask_1.png and gt/train/1_label_2.png."""
+    own = words(stem_of(name))
+    # What follows a label's word tells one image's several masks apart.
+    leading = tuple(takewhile(lambda word: not _FOR_LABELS.fullmatch(word), own))
+    stem = tuple(word for word in _telling(leading or own) if split_of(word) is None)
+    return Core(folder_core(posixpath.dirname(name)), stem)
+
+
+@lru_cache(maxsize=1024)
+def folder_core(folder: str) -> tuple[str, ...]:
+    return _telling(words(folder))
+
+
+@lru_cache(maxsize=1024)
+def label_words(text: str) -> tuple[str, ...]:
+    return tuple(filter(_FOR_LABELS.fullmatch, words(text)))
+
+
+def words(text: str) -> tuple[str, ...]:
+    return tuple(_WORD.findall(text.lower().replace("8bit", "")))
+
+
+def split_of(word: str) -> str | None:
+    return next((split for split in _SPLITS if word.startswith(split)), None)
+
+
+def stem_of(name: str) -> str:
+    """macOS and Linux spell accents differently."""
+    return normalize("NFC", name.rpartition("/")[2].rpartition(".")[0])
+
+
+def copy_names(name: str, copies: int) -> list[str]:
+    """The suffix stays and every copy is numbered, so no two inputs can share an output."""
+    stem, suffix = posixpath.splitext(name)
+    return [name] if copies == 1 else [f"{stem}-{copy + 1}{suffix}" for copy in range(copies)]
+
+
+def label_name(label: str, image: str, output: str) -> str:
+    """Renamed as its image was: as a.jpg becomes a-2.jpg, a_mask.png becomes a-2_mask.png."""
+    old, new, own = map(stem_of, (image, output, label))
+    if old == new:
+        return label
+    if old in own:
+        renamed = own.replace(old, new, 1)
+    else:
+        renamed = own + new.removeprefix(old) if new.startswith(old) else f"{new}_{own}"
+    return posixpath.join(posixpath.dirname(label), renamed + posixpath.splitext(label)[1])
+
+
+def _telling(own: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(
+        one for one in own if not _FOR_LABELS.fullmatch(one) and not _FOR_EITHER.fullmatch(one)
+    )

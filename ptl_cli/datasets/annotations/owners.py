@@ -1,0 +1,98 @@
+"""Which image each mask and each YOLO file belongs to."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from pathlib import Path
+from typing import TypeVar
+
+from ptl_cli.datasets.annotations.masks import looks_like_mask
+from ptl_cli.datasets.annotations.naming import core_of, folder_core, label_words, split_of, stem_of
+from ptl_cli.errors import InputError
+
+Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
+_PLAINLY_A_MASK = re.compile(
+    r"(.*/)?((masks|labels|annotations|segmentation\w*)/.*|[^/]*[-_.]mask)\.(png|gif|bmp|tiff?)",
+    re.IGNORECASE,
+)
+_MAY_MARK = re.compile(r"mask|label|ann|truth|trimap|manual|seg|panoptic|pixelmap|gt|parts|_l\.")
+
+
+def owners_of_masks(root: Path, images: list[str]) -> dict[str, str | None]:
+    """For those of the `images` that are masks. A name alone may mislead, as a class's would."""
+    marked = (name for name in images if _MAY_MARK.search(name.lower()))
+    groups = [names for kind, names in _grouped(marked, _kind).items() if kind[1] or kind[2]]
+    sure = {name for names in groups if looks_like_mask(root / names[0]) for name in names}
+    plain = {name for names in groups for name in names if _PLAINLY_A_MASK.fullmatch(name)}
+    if not (photos := [name for name in images if name not in sure and name not in plain]):
+        return {}
+    search = _Search(root, photos if sure or plain else [])
+    owners = {name: search.owner(name) for name in sorted(sure | plain)}
+    return {name: owner for name, owner in owners.items() if owner or name in sure}
+
+
+def owners_of_texts(root: Path, texts: list[str], images: list[str]) -> dict[str, str]:
+    """By text. They have their images' very stems."""
+    by_stem = _grouped(images if texts else [], lambda name: (_folder(name), stem_of(name)))
+    found = {name: by_stem.get((_folder(name), stem_of(name))) for name in texts}
+    return {name: _nearest(root, name, owners) for name, owners in found.items() if owners}
+
+
+class _Search:
+    def __init__(self, root: Path, photos: list[str]) -> None:
+        self._root, self._by_core = root, _grouped(photos, core_of)
+        self._by_stem = _grouped(self._by_core, lambda core: core.stem)
+        self._by_folder = _grouped(photos, _folder)
+
+    def owner(self, mask: str) -> str | None:
+        core = core_of(mask)
+        if owners := self._by_core.get(core):
+            return _nearest(self._root, mask, owners)
+        # A folder for each image, with all its objects' masks.
+        near = self._by_folder.get(core.folder, [])
+        if len(near) == 1 and stem_of(near[0]) in mask.split("/"):
+            return near[0]
+        others = [
+            one for one in self._by_stem.get(core.stem, []) if _agree(one.folder, core.folder)
+        ]
+        shared = [len(set(one.folder) & set(core.folder)) for one in others]
+        if shared and shared.count(max(shared)) == 1:
+            return _nearest(self._root, mask, self._by_core[others[shared.index(max(shared))]])
+        return None
+
+
+def _nearest(root: Path, label: str, images: list[str]) -> str:
+    def nearness(image: str) -> tuple[bool, int]:
+        stem = stem_of(image)
+        is_beside = posixpath.dirname(image) == posixpath.dirname(label)
+        return is_beside, len(stem) * (stem in stem_of(label))
+
+    owner, *rivals = sorted(images, key=nearness, reverse=True)
+    if rivals and nearness(rivals[0]) == nearness(owner):
+        raise InputError(f"{root / label} could label {owner} or {rivals[0]}; rename one of those")
+    return owner
+
+
+def _agree(first: tuple[str, ...], second: tuple[str, ...]) -> bool:
+    """Whether two folders are not of different splits."""
+    own, other = (set(map(split_of, folder)) - {None} for folder in (first, second))
+    return not own or not other or own == other
+
+
+def _kind(name: str) -> tuple[str, tuple[str, ...], tuple[str, ...], str]:
+    """Files of one kind are all masks, or none is."""
+    folder = posixpath.dirname(name)
+    return folder, label_words(folder), label_words(stem_of(name)), posixpath.splitext(name)[1]
+
+
+def _folder(name: str) -> tuple[str, ...]:
+    return folder_core(posixpath.dirname(name))
+
+
+def _grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups

@@ -20,6 +20,7 @@ from ptl_cli.batch import usable_cores
 from ptl_cli.images.find import find_images
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
 
 # Each gets a process for each core, with one thread.
 SCRIPT = """

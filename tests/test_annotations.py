@@ -252,6 +252,9 @@ def test_classes_that_are_named_like_labels_stay_photos(ptl):
     for name in ("mask/1.png", "no_mask/1.png", "face/1.png", "face_mask/1.png", "labels/1.jpg"):
         photo(f"in/{name}")
     assert ptl("distort", "in", "--json").json["count"] == 5
+    for name in ("K", "L", "parts"):
+        save_lit(f"glyphs/{name}/{name}.png")
+    assert ptl("distort", "glyphs", "--json").json["count"] == 3
 
 
 @pytest.mark.parametrize(

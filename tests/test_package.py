@@ -89,6 +89,20 @@ def test_version_and_exit_status_reach_the_shell():
     assert (process.returncode, process.stdout, process.stderr.count("\n")) == (2, "", 1)
 
 
+@pytest.mark.parametrize(
+    ("words", "offered"), [("ptl di", "distort"), ("ptl train --epo", "--epochs")]
+)
+def test_the_shell_completes_commands_and_flags(words, offered):
+    asked = {
+        "_PTL_COMPLETE": "complete_bash",
+        "COMP_WORDS": words,
+        "COMP_CWORD": str(words.count(" ")),
+    }
+    assert subprocess.check_output([COMMAND], env=os.environ | asked, text=True).split() == [
+        offered
+    ]
+
+
 def test_imports_point_only_downwards():
     level = {name: number for number, names in enumerate(LEVELS) for name in names}
     for file in PACKAGE.rglob("*.py"):

@@ -2,43 +2,50 @@
 
 import errno
 import gc
+import os
 import sys
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from ptl_cli import __version__
-from ptl_cli.cli import compare, distort, evaluate, export, predict, rectify, tdist, train, views
 from ptl_cli.cli.console import BAD_INPUT, FAILED, INTERRUPTED, note, show_library_notes
 from ptl_cli.cli.options import examples
 from ptl_cli.errors import InputError, PtlError
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
-
-app = typer.Typer(
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog=examples(
-        "ptl distort",
-        "ptl train",
-        "ptl views",
-        "ptl rectify img.png",
-        "ptl tdist a.png b.png",
-    ),
+_MODULES = {  # by command. Each has a function of its own name, and EXAMPLES
+    "distort": "distort",
+    "train": "train",
+    "eval": "evaluate",
+    "predict": "predict",
+    "export": "export",
+    "compare": "compare",
+    "views": "views",
+    "rectify": "rectify",
+    "tdist": "tdist",
+}
+_EXAMPLES = examples(
+    "ptl distort", "ptl train", "ptl views", "ptl rectify img.png", "ptl tdist a.png b.png"
 )
-app.command(epilog=distort.EXAMPLES)(distort.distort)
-app.command(epilog=train.EXAMPLES)(train.train)
-app.command("eval", epilog=evaluate.EXAMPLES)(evaluate.evaluate)
-app.command(epilog=predict.EXAMPLES)(predict.predict)
-app.command(epilog=export.EXAMPLES)(export.export)
-app.command(epilog=compare.EXAMPLES)(compare.compare)
-app.command(epilog=views.EXAMPLES)(views.views)
-app.command(epilog=rectify.EXAMPLES)(rectify.rectify)
-app.command(epilog=tdist.EXAMPLES)(tdist.tdist)
 
 
-@app.callback(invoke_without_command=True)
+def _app(arguments: list[str]) -> typer.Typer:
+    """With only the command that is asked for: building all takes a tenth of a short one's time."""
+    app = typer.Typer(
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+        epilog=_EXAMPLES,
+    )
+    app.callback(invoke_without_command=True)(ptl)
+    for command in [name for name in _MODULES if name in arguments[:1]] or _MODULES:
+        module = import_module(f"ptl_cli.cli.{_MODULES[command]}")
+        app.command(command, epilog=module.EXAMPLES)(getattr(module, _MODULES[command]))
+    return app
+
+
 def ptl(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
@@ -52,6 +59,8 @@ def ptl(
 def main() -> None:
     # Imports make many objects and no garbage: searching them, then and at exit, is wasted time.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    # Or typer's validation would read every installed package's metadata.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)
@@ -61,7 +70,7 @@ def run(arguments: list[str]) -> int:
     """The exit status. Whatever a user can cause ends in one line, not a traceback."""
     show_library_notes()
     try:
-        return app(arguments, prog_name="ptl", standalone_mode=False) or 0
+        return _app(arguments)(arguments, prog_name="ptl", standalone_mode=False) or 0
     except typer.TyperException as error:
         return _fail(error.format_message(), BAD_INPUT)
     except PtlError as error:

@@ -1,8 +1,6 @@
 """The one image writer. It keeps all that the format can hold, and never writes EXIF data."""
 
 import io
-import struct
-import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -14,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from ptl_cli.errors import InputError
-from ptl_cli.images import jpeg
+from ptl_cli.images import jpeg, png
 from ptl_cli.images.formats import FORMATS, Format, enable_heif, format_of
 from ptl_cli.images.picture import (
     Picture,
@@ -27,7 +25,6 @@ from ptl_cli.images.picture import (
 from ptl_cli.images.read import PDF_DPI
 from ptl_cli.outputs import write_file
 
-_PNG_HEADER = 33  # bytes
 _OPTIONS: dict[str, dict[str, Any]] = {
     "JPEG": {"quality": jpeg.QUALITY},
     "PNG": {"compress_level": 2},
@@ -69,9 +66,12 @@ def encode_pages(path: Path | str, pages: Sequence[Picture]) -> bytes:
             return _encode_tiff(pages)
         if kind.name == "JPEG" and not pages[0].profile:
             return jpeg.encode(pages[0])
-        is_deep = pages[0].pixels.dtype != np.uint8
-        data = _encode_deep(pages[0], kind) if is_deep else _encode_with_pillow(pages, kind)
-        return _with_png_chunks(data, pages[0], is_deep) if kind.name == "PNG" else data
+        if kind.name == "PNG" and _is_plain_png(pages):
+            return png.encode(pages[0])
+        if pages[0].pixels.dtype != np.uint8:  # which Pillow cannot write in colour
+            return cv2.imencode(".pnm", pages[0].pixels[..., ::-1])[1].tobytes()
+        data = _encode_with_pillow(pages, kind)
+        return png.with_gamma(data, pages[0].gamma) if kind.name == "PNG" else data
     except (OSError, ValueError, cv2.error) as error:
         raise InputError(
             f"{path}: cannot be written as {kind.name} ({error}); write a .tif"
@@ -90,6 +90,13 @@ def _holds(kind: Format, pages: Sequence[Picture]) -> bool:
         page.pixels.shape[:2] == pages[0].pixels.shape[:2] and page.pixels.dtype == np.uint8
         for page in pages
     )
+
+
+def _is_plain_png(pages: Sequence[Picture]) -> bool:
+    """Only Pillow writes animations, palettes, and 8-bit grey with alpha."""
+    pixels = pages[0].pixels
+    is_grey_with_alpha = pixels.shape[2] == 2 and pixels.dtype == np.uint8
+    return len(pages) == 1 and not pages[0].indexing and not is_grey_with_alpha
 
 
 def _fitted(page: Picture, kind: Format) -> Picture:
@@ -139,28 +146,6 @@ def _as_pillow(page: Picture) -> Image.Image:
     if transparency is not None:
         image.info["transparency"] = transparency
     return image
-
-
-def _encode_deep(page: Picture, kind: Format) -> bytes:
-    """16 bits a sample, which Pillow cannot write in colour."""
-    order = {1: [0], 2: [0, 0, 0, 1], 3: [2, 1, 0], 4: [2, 1, 0, 3]}[page.pixels.shape[2]]
-    # OpenCV writes grey with alpha as colour, where a grey profile is not allowed.
-    profile = None if page.pixels.shape[2] == 2 else page.profile
-    profiles = [np.frombuffer(profile, np.uint8)] if profile else []
-    suffix = ".png" if kind.name == "PNG" else ".pnm"
-    tags = [cv2.IMAGE_METADATA_ICCP] * len(profiles)
-    return cv2.imencodeWithMetadata(suffix, page.pixels[..., order], tags, profiles)[1].tobytes()
-
-
-def _with_png_chunks(data: bytes, page: Picture, is_deep: bool) -> bytes:
-    """Those that its encoder does not write."""
-    chunks = [b"gAMA" + struct.pack(">I", round(page.gamma * 100_000))] if page.gamma else []
-    if page.dpi and is_deep:
-        chunks.append(b"pHYs" + struct.pack(">IIB", *(round(one / 0.0254) for one in page.dpi), 1))
-    framed = (
-        struct.pack(">I", len(one) - 4) + one + struct.pack(">I", zlib.crc32(one)) for one in chunks
-    )
-    return b"".join([data[:_PNG_HEADER], *framed, data[_PNG_HEADER:]]) if chunks else data
 
 
 def _encode_tiff(pages: Sequence[Picture]) -> bytes:

@@ -8,9 +8,8 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 _WORD = re.compile(r"train|test|val(?:id(?:ation)?)?|[^\W\d_]+|\d+")
-_FOR_LABELS = re.compile(
-    r".*(mask|label|annot|truth|trimap|manual|segm|panoptic|pixelmap).*|anns?|gt.*|segs?|parts|l"
-)
+SURELY_FOR_LABELS = re.compile(r".*(mask|label|annot|truth|trimap|panoptic|pixelmap).*|gt(fine)?")
+_FOR_LABELS = re.compile(rf"{SURELY_FOR_LABELS.pattern}|segm.*|segs?|anns?|gtcoarse|manual|parts")
 _FOR_EITHER = re.compile(r".*(image|img|photo).*|rgb|sat|dir|ground|ing|png|jpe?g|tiff?")
 _SPLITS = ("train", "val", "test")
 
@@ -24,7 +23,7 @@ class Core(NamedTuple):
 
 def core_of(name: str) -> Core:
     """The same for images/train/img_1.jpg, train_masks/mask_1.png and gt/train/1_label_2.png."""
-    own = words(stem_of(name))
+    own = words(stem_of(name).removesuffix("_L"))  # as in CamVid
     # What follows a label's word tells one image's several masks apart.
     leading = tuple(takewhile(lambda word: not _FOR_LABELS.fullmatch(word), own))
     stem = tuple(word for word in _telling(leading or own) if split_of(word) is None)

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from ptl_cli.datasets.annotations.layout import Layout, find_layout
-from ptl_cli.datasets.annotations.naming import label_words
+from ptl_cli.datasets.annotations.naming import SURELY_FOR_LABELS, label_words
 
 _NAMED_LIKE_COCO = re.compile(r".*(coco|annot|instances|keypoints).*\.json|result\.json", re.I)
 _log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ def note_labels_outside(source: Path) -> None:
     folders = source.absolute().parents[: 2 if source.is_dir() else 3]
     for folder in filter(lambda one: os.access(one, os.R_OK), folders):
         for entry in os.scandir(folder):
-            is_set = entry.is_dir() and label_words(entry.name)
+            is_set = entry.is_dir() and SURELY_FOR_LABELS.fullmatch(entry.name.lower())
             holds_source = is_set and source.absolute().is_relative_to(entry.path)
             if (is_set or _NAMED_LIKE_COCO.fullmatch(entry.name)) and not holds_source:
                 advice = f"to move them with the images, distort {folder}"

@@ -8,7 +8,15 @@ from pathlib import Path
 from typing import TypeVar
 
 from ptl_cli.datasets.annotations.masks import looks_like_mask
-from ptl_cli.datasets.annotations.naming import core_of, folder_core, label_words, split_of, stem_of
+from ptl_cli.datasets.annotations.naming import (
+    SURELY_FOR_LABELS,
+    core_of,
+    folder_core,
+    label_words,
+    split_of,
+    stem_of,
+    words,
+)
 from ptl_cli.errors import InputError
 
 Item = TypeVar("Item")
@@ -17,7 +25,7 @@ _PLAINLY_A_MASK = re.compile(
     r"(.*/)?((masks|labels|annotations|segmentation\w*)/.*|[^/]*[-_.]mask)\.(png|gif|bmp|tiff?)",
     re.IGNORECASE,
 )
-_MAY_MARK = re.compile(r"mask|label|ann|truth|trimap|manual|seg|panoptic|pixelmap|gt|parts|_l\.")
+_MAY_MARK = re.compile(r"mask|label|ann|truth|trimap|manual|seg|panoptic|pixelmap|gt|parts")
 
 
 def owners_of_masks(root: Path, images: list[str]) -> dict[str, str | None]:
@@ -30,7 +38,8 @@ def owners_of_masks(root: Path, images: list[str]) -> dict[str, str | None]:
         return {}
     search = _Search(root, photos if sure or plain else [])
     owners = {name: search.owner(name) for name in sorted(sure | plain)}
-    return {name: owner for name, owner in owners.items() if owner or name in sure}
+    strays = {name for name in sure if any(map(SURELY_FOR_LABELS.fullmatch, words(name)))}
+    return {name: owner for name, owner in owners.items() if owner or name in strays}
 
 
 def owners_of_texts(root: Path, texts: list[str], images: list[str]) -> dict[str, str]:

@@ -60,7 +60,7 @@ def warp_planes(
 
         if warp_kernel.takes(images):
             warp_kernel.warp(warped, images, plan, blank)
-            remaining = [i for i, times in enumerate(plan.reductions.tolist()) if times > 1]
+            remaining = (plan.reductions > 1).nonzero()[0].tolist()
     warp = _warp_with_alpha if channels in (2, 4) else _warp
     for i in remaining:
         own = plan.only(i)

@@ -13,6 +13,7 @@ import numba
 import numpy as np
 
 from ptl_cli.compiling import compile_kernel, helper
+from ptl_cli.geometry.bytewise import copy_bytes, word_at
 from ptl_cli.geometry.warp_plan import WarpPlan
 
 _TILE = 512  # output pixels that are made at a time, so that their tables stay in the nearest cache
@@ -30,9 +31,8 @@ def takes(images: np.ndarray) -> bool:
 def warp(warped: np.ndarray, images: np.ndarray, plan: WarpPlan, fill: np.ndarray) -> None:
     """See `warp.warp_planes`."""
     count, planes, height, width, channels = images.shape
-    # With spare rows, for the last word's spare bytes.
+    # With a spare row at either end, for the words' spare bytes.
     padded = np.empty((planes, height + _MARGIN + 2, (width + _MARGIN) * channels), images.dtype)
-    words = np.ndarray(padded.nbytes - 7, np.uint64, padded, strides=1)
     _compiled(images.dtype, channels)(
         warped.reshape(count, planes, -1),
         warped.shape[3],
@@ -41,7 +41,6 @@ def warp(warped: np.ndarray, images: np.ndarray, plan: WarpPlan, fill: np.ndarra
         plan.inverses,
         plan.samples,
         padded,
-        words,
         *_tables(planes * channels, threading.get_ident()),
         (0,) * channels,
     )
@@ -50,7 +49,7 @@ def warp(warped: np.ndarray, images: np.ndarray, plan: WarpPlan, fill: np.ndarra
 @lru_cache(maxsize=512)
 def _tables(sums: int, _thread: int) -> tuple[np.ndarray, ...]:
     table = np.zeros((_SUMS + sums, _TILE + 16), np.float32)
-    pairs = np.zeros((2, _TILE + 8), np.uint64)
+    pairs = np.zeros((2, _TILE), np.uint64)
     return table, np.zeros(_TILE, np.uint32), pairs, pairs.view(np.uint32)
 
 
@@ -59,9 +58,8 @@ def _compiled(dtype: np.dtype, channels: int) -> Callable[..., None]:
     types, pixel = numba.types, numba.from_dtype(dtype)
     output, images = (pixel[:, :, ::1], types.int64), types.Array(pixel, 4, "C", readonly=True)
     plan = types.float64[:, ::1], types.float64[:, :, ::1], types.int64[:, ::1]
-    source = pixel[:, :, ::1], types.Array(types.uint64, 1, "A", aligned=False)
     tables = map(numba.typeof, (*_tables(1, 0), (0,) * channels))
-    signature = (*output, images, *plan, *source, *tables)
+    signature = (*output, images, *plan, pixel[:, :, ::1], *tables)
     return compile_kernel(_warp_all, signature, "the warp for many images")
 
 
@@ -73,7 +71,6 @@ def _warp_all(
     inverses: np.ndarray,
     samples: np.ndarray,
     padded: np.ndarray,
-    words: np.ndarray,
     table: np.ndarray,
     offsets: np.ndarray,
     pairs: np.ndarray,
@@ -83,16 +80,15 @@ def _warp_all(
     """`images` are (n, planes, H, W * C). `channels` is a tuple, whose length is a constant."""
     depth, planes = len(channels), len(padded)
     pixels, size = warped.shape[2] // depth, (images.shape[3] // depth, images.shape[2])
-    row_bytes = padded.strides[1]
-    steps = np.int32(depth * padded.itemsize), np.int32(row_bytes)
+    steps = np.int32(depth * padded.itemsize), np.int32(padded.strides[1])
     _fill_margin(padded, fill, size[1])
     for image in range(len(images)):
         _place(padded, images[image], depth)
         across, down = samples[image, 0], samples[image, 1]
         for first in range(0, pixels, _TILE):
             count = min(pixels - first, _TILE)
-            _start_tile(table, first, width)
             whole = (count + 63) // 64 * 64  # vectorised loops would otherwise end in a slow tail
+            _start_tile(table, first, whole, width)
             for sample in range(across * down):
                 shift = (
                     (sample % across + 0.5) / across - 0.5,
@@ -100,7 +96,7 @@ def _warp_all(
                 )
                 _locate(table, offsets, whole, inverses[image], shift, size, steps)
                 for plane in range(planes):
-                    _fetch(pairs, words[plane * padded.strides[0] :], offsets, count, row_bytes)
+                    _fetch(pairs, padded[plane], offsets, count, steps[0])
                     _blend(table, _SUMS + plane * depth, halves, whole, padded, channels)
             for plane in range(planes):
                 output = warped[image, plane, first * depth :]
@@ -111,8 +107,8 @@ def _warp_all(
 def _fill_margin(padded: np.ndarray, fill: np.ndarray, height: int) -> None:
     depth, length = fill.shape[1], padded.shape[2]
     for plane in range(len(padded)):
-        for row in range(height + _MARGIN):
-            gap = length - _MARGIN * depth if 0 < row <= height else 0
+        for row in range(padded.shape[1]):
+            gap = length - _MARGIN * depth if 2 <= row < height + 2 else 0
             for at in range(0, length - gap, depth):
                 for channel in range(depth):
                     padded[plane, row, at + (gap if at else 0) + channel] = fill[plane, channel]
@@ -122,19 +118,18 @@ def _fill_margin(padded: np.ndarray, fill: np.ndarray, height: int) -> None:
 def _place(padded: np.ndarray, image: np.ndarray, depth: int) -> None:
     for plane in range(len(image)):
         for row in range(image.shape[1]):
-            source, target = image[plane, row], padded[plane, row + 1, depth:]
-            for at in range(len(source)):
-                target[at] = source[at]
+            copy_bytes(padded[plane, row + 2, depth:], image[plane, row], image.strides[1])
 
 
 @helper
-def _start_tile(table: np.ndarray, first: int, width: int) -> None:
+def _start_tile(table: np.ndarray, first: int, count: int, width: int) -> None:
     top, left, columns = np.float32(first // width), np.float32(first % width), np.float32(width)
-    for t in range(_TILE):
+    for t in range(count):
         place = left + np.float32(np.int32(t))
         row = np.floor((place + _HALF) / columns)
         table[_X, t], table[_Y, t] = place - row * columns, top + row
-    table[_SUMS:].fill(0)
+    for sums in range(_SUMS, len(table)):
+        table[sums, :count].fill(0)
 
 
 @helper
@@ -170,11 +165,15 @@ def _shifted_row(row: np.ndarray, shift: tuple[float, float]) -> tuple[Any, Any,
 
 
 @helper
-def _fetch(pairs: np.ndarray, words: np.ndarray, offsets: np.ndarray, count: int, row: int) -> None:
-    below = words[row:]
+def _fetch(
+    pairs: np.ndarray, plane: np.ndarray, offsets: np.ndarray, count: int, pixel: int
+) -> None:
+    """Each word has its left `pixel`, of that many bytes, at the end of its first half."""
+    above = plane.strides[0] + pixel - 4
+    below = above + plane.strides[0]
     for t in range(count):
         at = offsets[t]
-        pairs[0, t], pairs[1, t] = words[at], below[at]
+        pairs[0, t], pairs[1, t] = word_at(plane, above + at), word_at(plane, below + at)
 
 
 @helper
@@ -188,25 +187,23 @@ def _blend(
 ) -> None:
     """`halves` is the pairs as 32-bit words, of which twice as many fit in a vector."""
     depth, sums = len(channels), table[first_sum:]
-    for t in range(count + 1):  # LLVM may keep the last vector's worth out of the fast loop
-        upper, lower = (
-            (halves[0, 2 * t], halves[0, 2 * t + 1]),
-            (halves[1, 2 * t], halves[1, 2 * t + 1]),
-        )
+    for t in range(count):
+        top_left, top_right = halves[0, 2 * t], halves[0, 2 * t + 1]
+        bottom_left, bottom_right = halves[1, 2 * t], halves[1, 2 * t + 1]
         across, down = table[_ACROSS, t], table[_DOWN, t]
         for channel in range(depth):
-            top, bottom = _value(upper, channel, like), _value(lower, channel, like)
-            top += (_value(upper, depth + channel, like) - top) * across
-            bottom += (_value(lower, depth + channel, like) - bottom) * across
+            left = 4 - depth + channel
+            top, bottom = _value(top_left, left, like), _value(bottom_left, left, like)
+            top += (_value(top_right, channel, like) - top) * across
+            bottom += (_value(bottom_right, channel, like) - bottom) * across
             sums[channel, t] += top + (bottom - top) * down
 
 
 @helper
-def _value(pair: tuple[int, int], number: int, like: np.ndarray) -> Any:
+def _value(half: int, byte: int, like: np.ndarray) -> Any:
     if _holds_bytes(like):
-        word = pair[0] if number < 4 else pair[1]
-        return np.float32(np.int32(np.uint32(word >> np.uint32(number % 4 * 8)) & np.uint32(255)))
-    return np.uint32(pair[1] if number else pair[0]).view(np.float32)
+        return np.float32(np.int32(np.uint32(half >> np.uint32(8 * byte)) & np.uint32(255)))
+    return np.uint32(half).view(np.float32)
 
 
 @helper

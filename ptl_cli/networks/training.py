@@ -23,6 +23,7 @@ from ptl_cli.networks.scores import Tally, evaluate
 
 _STEPS_TO_SETTLE = 100  # before batch norm's running averages have forgotten their start
 _STATISTICS_IMAGES = 2048
+_NOISE = 0.001  # in a validation accuracy. An earlier epoch that wins by less is as a rule worse
 
 
 class Diverged(PtlError):
@@ -67,10 +68,11 @@ class Trainer:
 
     @property
     def kept(self) -> Epoch:
-        """The epoch whose weights are the model. Of equals, the latest."""
+        """The epoch whose weights are the model. Of those about equal to the best, the latest."""
         if self.training.keep == "last":
             return self.history[-1]
-        return max(reversed(self.history), key=lambda epoch: epoch.val_accuracy or 0)
+        good_enough = max(epoch.val_accuracy or 0 for epoch in self.history) - _NOISE
+        return next(one for one in reversed(self.history) if (one.val_accuracy or 0) > good_enough)
 
     def progress(self) -> Progress:
         last = self.history[-1] if self.history else None

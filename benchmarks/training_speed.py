@@ -21,7 +21,7 @@ from ptl_cli.networks import training
 from ptl_cli.networks.batches import Batches
 from ptl_cli.networks.network import Network
 from ptl_cli.networks.preprocessing import Preprocessing
-from ptl_cli.networks.recipes import OFFSET_SCALES, cnn_of, training_of
+from ptl_cli.networks.recipes import OFFSET_SCALES, own_model, training_of
 from ptl_cli.networks.specs import OWN_NETWORKS, LayerSpec
 from ptl_cli.networks.team import ALONE
 from ptl_cli.workflows.training.data import TrainingData
@@ -33,7 +33,7 @@ EPOCHS = 4  # the first warms up, and the fastest counts
 
 def ours(data, examples, recipe, views, dtype):
     layer = LayerSpec("pt", "input", views, False, "bilinear", OFFSET_SCALES[recipe])
-    network = Network(data.classes, data.preprocessing, cnn_of(recipe), (layer,))
+    network = Network(data.classes, data.preprocessing, own_model("cnn", recipe), (layer,))
     settings = replace(training_of(recipe, network.model, 1, 1), epochs=EPOCHS, unaugmented_share=0)
     with mock.patch.object(training, "fastest_dtype", return_value=dtype):
         batches = Batches(network, Subset.all_of(examples), settings, 0, ALONE)
@@ -61,7 +61,7 @@ def usual(data, examples, recipe, views):
     images = (torch.from_numpy(examples.images).permute(0, 3, 1, 2) / 255).contiguous()
     dataset = torch.utils.data.TensorDataset(images, torch.from_numpy(examples.labels))
     loader = torch.utils.data.DataLoader(dataset, 128, shuffle=True)
-    model = usual_network(images.shape[1], len(data.classes), cnn_of(recipe), views)
+    model = usual_network(images.shape[1], len(data.classes), own_model("cnn", recipe), views)
     optimizer = torch.optim.Adam(model.parameters(), 1e-4)
     seconds = []
     for _ in range(EPOCHS):

@@ -44,7 +44,7 @@ def digit(text):
 if __name__ == "__main__":
     view(landscape(), (320, 240)).save(HERE / "a.png", optimize=True)
     view(landscape(), (320, 240), degrees=3, shift=(4, 0)).save(HERE / "b.png", optimize=True)
-    (HERE / "digits").mkdir(exist_ok=True)
-    view(digit("3"), (28, 28)).save(HERE / "digits" / "three.png")
-    view(digit("3"), (28, 28), 15, (1, -1)).save(HERE / "digits" / "three-turned.png")
-    view(digit("8"), (28, 28)).save(HERE / "digits" / "eight.png")
+    (HERE / "numerals").mkdir(exist_ok=True)
+    view(digit("3"), (28, 28)).save(HERE / "numerals" / "three.png")
+    view(digit("3"), (28, 28), 15, (1, -1)).save(HERE / "numerals" / "three-turned.png")
+    view(digit("8"), (28, 28)).save(HERE / "numerals" / "eight.png")

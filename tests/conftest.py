@@ -11,6 +11,7 @@ from ptl_cli.cli.main import run
 from ptl_cli.layers.fused import launch
 
 COMMAND = str(Path(sys.executable).with_name("ptl"))
+needs_recent_torch = pytest.mark.skipif(torch.__version__ < "2.14", reason="needs torch 2.14")
 
 
 @dataclass

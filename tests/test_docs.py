@@ -7,21 +7,51 @@ from pathlib import Path
 
 import pytest
 
+import ptl_cli
+
 ROOT = Path(__file__).parent.parent
+
+
+def examples(page):
+    blocks = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text(), re.S)
+    assert blocks
+    return blocks
+
+
+def run_lines(ptl, code):
+    for line in code.splitlines():
+        outcome = ptl(*shlex.split(line, comments=True)[1:])
+        assert outcome.status == 0, f"{line}: {outcome.stderr}"
 
 
 @pytest.mark.parametrize("page", ["layer", "distort", "train", "using", "rectify", "tdist"])
 def test_examples_run(page, ptl):
     shutil.copytree(ROOT / "samples", "samples")
-    blocks = re.findall(
-        r"```(sh|python)\n(.*?)```", (ROOT / "docs" / f"{page}.md").read_text(), re.S
-    )
-    assert blocks
     names = {}
-    for language, code in blocks:
-        if language == "python":
-            exec(code, names)
-            continue
-        for line in code.splitlines():
-            outcome = ptl(*shlex.split(line, comments=True)[1:])
-            assert outcome.status == 0, f"{line}: {outcome.stderr}"
+    for language, code in examples(f"docs/{page}.md"):
+        exec(code, names) if language == "python" else run_lines(ptl, code)
+
+
+def test_the_readmes_commands_run_in_the_samples(ptl):
+    shutil.copytree(ROOT / "samples", ".", dirs_exist_ok=True)
+    (commands,) = (code for _, code in examples("README.md") if code.startswith("ptl "))
+    run_lines(ptl, commands.replace("ptl train ", "ptl train --epochs 1 "))
+    assert Path("digits-distorted.npz").exists()
+
+
+def test_the_api_page_has_every_public_name():
+    assert all(f"`{name}" in (ROOT / "docs/api.md").read_text() for name in ptl_cli.__all__)
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.M)
+            assert anchor in [
+                re.sub(r"[^\w-]", "", one.lower().replace(" ", "-")) for one in headings
+            ]

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import onnxruntime
 import pytest
 import torch
+from conftest import needs_recent_torch
 from torch import nn
 from torch.testing import assert_close
 
@@ -181,6 +182,7 @@ def test_a_half_precision_layer_works():
 
 
 @pytest.mark.parametrize("mix", [True, False])
+@needs_recent_torch
 def test_compiles_into_one_graph_that_runs_the_kernel(mix, kernel_calls):
     layer = used_layer(mix=mix)
     compiled = torch.compile(layer, fullgraph=True, backend="inductor" if mix else "aot_eager")
@@ -194,6 +196,7 @@ def test_compiles_into_one_graph_that_runs_the_kernel(mix, kernel_calls):
         assert kernel_calls == ["forward", "backward"]
 
 
+@needs_recent_torch
 def test_per_sample_gradients_with_torch_func():
     layer, images = used_layer().double(), torch.randn(3, 3, 6, 5, dtype=torch.float64)
 

@@ -13,6 +13,7 @@ from PIL import Image
 import ptl_cli
 
 PACKAGE = Path(ptl_cli.__file__).parent
+SAMPLES = Path(__file__).parent.parent / "samples"
 LEVELS = [
     {"errors"},
     {"outputs", "batch", "compiling"},
@@ -64,13 +65,13 @@ def test_one_image_needs_only_numpy_and_opencv():
 
 
 def test_the_default_solver_needs_only_numpy_and_opencv():
-    page = str(PACKAGE.parent / "samples" / "page.png")
+    page = str(SAMPLES / "page.png")
     assert heavy_imports("rectify", page, "--reference", page) == {"cv2", "numpy"}
     assert Path("page-rectified.png").exists()
 
 
 def test_a_pairs_distance_needs_only_numpy_and_opencv():
-    pair = (str(PACKAGE.parent / "samples" / name) for name in ("a.png", "b.png"))
+    pair = (str(SAMPLES / name) for name in ("a.png", "b.png"))
     assert heavy_imports("tdist", *pair, "--align", "--report", "r.png") == {"cv2", "numpy"}
     assert Path("r.png").exists()
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import COMMAND
+from conftest import COMMAND, needs_recent_torch
 from photo_sets import CLASSES, photo, save, save_classes, settings
 from safetensors.numpy import load_file
 
@@ -127,6 +127,7 @@ sys.exit(status)
 """
 
 
+@needs_recent_torch  # whose gloo keeps quiet on stdout
 def test_two_processes_under_torchrun(ptl):
     Path("watched.py").write_text(WATCHED)
     launcher = [Path(sys.executable).with_name("torchrun"), "--standalone", "--nproc-per-node", 2]

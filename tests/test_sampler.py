@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from conftest import needs_recent_torch
 from oracles import oracle_sample
 
 from ptl_cli.geometry.homography import Size
@@ -104,6 +105,7 @@ def test_gradcheck(mode, per_channel, kernel_calls):
 
 
 @pytest.mark.parametrize("mode", [(*kernel, "reflection") for kernel in KERNELS], ids=str)
+@needs_recent_torch
 def test_double_backward(mode):
     tensors, sampling = problem((2, 2, 4, 5), 2), Sampling((4, 3), *mode)
     assert torch.autograd.gradgradcheck(

@@ -4,10 +4,11 @@ import glob
 import logging
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from ptl_cli.datasets.annotations.layout import Layout, find_layout
-from ptl_cli.datasets.annotations.naming import SURELY_FOR_LABELS, label_words
+from ptl_cli.datasets.annotations.naming import folder_core, label_words, split_of, words
 
 _NAMED_LIKE_COCO = re.compile(r".*(coco|annot|instances|keypoints).*\.json|result\.json", re.I)
 _log = logging.getLogger(__name__)
@@ -24,13 +25,24 @@ def layout_of_image(image: Path) -> Layout:
 
 
 def note_labels_outside(source: Path) -> None:
-    """Sets keep them beside the images' folder, or beside the one above that."""
-    folders = source.absolute().parents[: 2 if source.is_dir() else 3]
-    for folder in filter(lambda one: os.access(one, os.R_OK), folders):
+    for folder in filter(lambda one: os.access(one, os.R_OK), _homes(source.absolute())):
         for entry in os.scandir(folder):
-            is_set = entry.is_dir() and SURELY_FOR_LABELS.fullmatch(entry.name.lower())
-            holds_source = is_set and source.absolute().is_relative_to(entry.path)
-            if (is_set or _NAMED_LIKE_COCO.fullmatch(entry.name)) and not holds_source:
+            if _holds_labels(entry, source.absolute()):
                 advice = f"to move them with the images, distort {folder}"
                 _log.info("Any labels in %s are left behind; %s", entry.path, advice)
                 return
+
+
+def _homes(source: Path) -> Iterator[Path]:
+    """Where a set keeps its labels: beside its images, or above folders such as images/train."""
+    for folder in source.parents[:3]:
+        yield folder
+        if not all(map(split_of, folder_core(folder.name))):
+            return
+
+
+def _holds_labels(entry: os.DirEntry[str], source: Path) -> bool:
+    if not entry.is_dir():
+        return _NAMED_LIKE_COCO.fullmatch(entry.name) is not None
+    is_for_source = set(folder_core(entry.name)) <= set(words("/".join(source.parts[-3:])))
+    return bool(label_words(entry.name)) and is_for_source and not source.is_relative_to(entry.path)

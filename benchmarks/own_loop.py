@@ -11,8 +11,8 @@ import torch
 from torch import nn
 
 from ptl_cli import PerspectiveLayer
-from ptl_cli.datasets.distorted import distort_dataset
-from ptl_cli.datasets.distortion import Distortion
+from ptl_cli.datasets.distorting.arrays import distort_dataset
+from ptl_cli.datasets.distorting.distortion import Distortion
 from ptl_cli.datasets.sources import load_dataset
 
 OPTIMIZERS = {

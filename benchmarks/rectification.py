@@ -21,8 +21,8 @@ import numpy as np
 from scenes import blank_form, corner_error, corners_of, form_photo, hard_view, point_error, texture
 
 from ptl_cli import rectify
-from ptl_cli.datasets.distorted import distort_dataset
-from ptl_cli.datasets.distortion import Distortion
+from ptl_cli.datasets.distorting.arrays import distort_dataset
+from ptl_cli.datasets.distorting.distortion import Distortion
 from ptl_cli.datasets.sources import load_dataset
 
 SEED = 2027  # not one that the method was developed on

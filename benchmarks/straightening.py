@@ -61,7 +61,7 @@ def read(path):
     return cv2.imread(str(path), cv2.IMREAD_COLOR_RGB)
 
 
-def labelled(data, is_sudoku):
+def in_stage(data, is_sudoku):
     for row in csv.DictReader((data / "pages" / "corners.csv").read_text().splitlines()):
         if (row["group"] == "sudoku") == is_sudoku:
             corners = np.float64(list(row.values())[1:9]).reshape(4, 2)
@@ -79,7 +79,7 @@ def say_jaccard(name, scores):
 
 
 def pages(data):
-    cases = [(rectify(rgb), rgb, truth, aspect) for rgb, truth, aspect in labelled(data, False)]
+    cases = [(rectify(rgb), rgb, truth, aspect) for rgb, truth, aspect in in_stage(data, False)]
     say_jaccard("real pages", [jaccard(result.corners, truth) for result, _, truth, _ in cases])
     say_jaccard(
         "  Canny + contour", [jaccard(contour_recipe(rgb), truth) for _, rgb, truth, _ in cases]
@@ -90,7 +90,7 @@ def pages(data):
 
 def sudoku(data):
     angles, kept = [], []
-    for rgb, grid, _ in labelled(data, True):
+    for rgb, grid, _ in in_stage(data, True):
         result, frame = rectify(rgb), np.float32((SQUARE + 0.5) * rgb.shape[1::-1])
         if result.status == "failed":
             angles.append(np.inf)

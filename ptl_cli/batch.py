@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from typing import Any, NamedTuple, TypeVar
@@ -33,7 +33,7 @@ def ignore_progress(_: Progress) -> None:
     pass
 
 
-def labelled(on_progress: OnProgress, stage: str) -> OnProgress:
+def in_stage(on_progress: OnProgress, stage: str) -> OnProgress:
     """For one stage of longer work."""
     return lambda progress: on_progress(progress._replace(detail=f"{stage}: {progress.detail}"))
 
@@ -50,6 +50,17 @@ def slices(count: int, step: int) -> list[slice]:
     """That cover `count` items, `step` at a time, or at least one."""
     step = max(step, 1)
     return [slice(start, min(start + step, count)) for start in range(0, count, step)]
+
+
+def spread(count: int, most: int) -> list[int]:
+    """The numbers of at most `most` of `count` items, evenly from the first to the last."""
+    taken = min(count, most)
+    return [number * (count - 1) // max(taken - 1, 1) for number in range(taken)]
+
+
+def page_name(name: str, page: int | None) -> str:
+    """`page` counts from 1, in a file of several."""
+    return f"{name}, page {page}" if page else name
 
 
 def map_in_order(
@@ -72,11 +83,27 @@ def map_in_order(
             return error
 
     forks = holds_gil and sys.platform == "linux" and len(items) > 4 * _CHUNK
-    spread = _on_processes if forks else _on_threads
-    with closing(spread(attempt, len(items), workers or usable_cores())) as results:
+    run = _on_processes if forks else _on_threads
+    with closing(run(attempt, len(items), workers or usable_cores())) as results:
         for done, result in enumerate(results, 1):
             yield result
             on_progress(Progress(done, len(items), f"{done:,} of {len(items):,}"))
+
+
+def map_or_raise(
+    work: Callable[[Item], Result],
+    items: Sequence[Item],
+    holds_gil: bool = False,
+    workers: int | None = None,
+) -> Iterator[Result]:
+    """The same, for work of which no part may fail."""
+    if workers == 1:
+        yield from map(work, items)
+        return
+    for result in map_in_order(work, items, holds_gil=holds_gil, workers=workers):
+        if isinstance(result, PtlError):
+            raise result
+        yield result
 
 
 def usable_cores() -> int:

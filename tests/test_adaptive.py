@@ -53,9 +53,15 @@ def test_each_image_gets_the_pt_layer_behind_its_own_homography():
         torch.testing.assert_close(plain(image[None])[0], output)
 
 
-def test_no_weights_make_it_collapse_or_mirror():
-    layer = shaken(AdaptivePerspectiveLayer(1), 30)
+@pytest.mark.parametrize("amount", [0.1, 0.2, 0.3, 1])
+def test_no_weights_make_it_collapse_or_mirror(amount):
+    layer = shaken(AdaptivePerspectiveLayer(1), amount)
     assert torch.linalg.det(layer.homographies(torch.randn(64, 1, 28, 28))).min() > 0
+
+
+def test_weights_that_blow_up_leave_the_image_as_it_is():
+    layer = shaken(AdaptivePerspectiveLayer(1), 30)
+    assert (layer.homographies(torch.randn(8, 1, 28, 28)) - torch.eye(3)).abs().max() < 0.01
 
 
 def test_it_learns_to_undo_each_images_own_shift():

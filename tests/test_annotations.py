@@ -240,12 +240,23 @@ def test_keypoints_without_a_description_are_not_taken_for_a_polygon(ptl):
 def test_cocos_dialects_move_or_are_named(ptl):
     save_lit("in/my a.PNG")
     turned = {"bbox": [75, 55, 20, 30], "attributes": {"rotation": 90}, "face_box": BOX}
-    save_coco("in/a.json", ["my%20a.png"], turned | {"image_id": 1.0}, {"image_id": 9})
+    save_coco("in/a.json", ["my%20a.png"], turned | {"image_id": "1"}, {"image_id": 9})
     notes = ptl("distort", "in", "-o", "out", "--matrix", SHIFT).stderr
     assert "annotations of no image here (1); the field face_box" in notes
     (moved,) = json.loads(Path("out/a.json").read_text())["annotations"]
     assert (moved["bbox"], moved["attributes"]) == ([10, 60, 30, 20], {"rotation": 0})
     assert "face_box" not in moved
+    ptl("distort", "in", "-o", "two", "--matrix", SHIFT, "--copies", 2)
+    assert [len(COCO("two/a.json").imgToAnns[image]) for image in (2, 3)] == [1, 1]
+
+
+@pytest.mark.parametrize("name", ["a_mask.png", "mask_a.tif"])
+def test_a_mask_of_single_bits_stays_one(ptl, name):
+    save_lit("in/a.png")
+    Image.open("in/a.png").convert("1").save(f"in/{name}")
+    ptl("distort", "in", "-o", "out", "--matrix", SHIFT, "--mask-fill", 255, "--copies", 2)
+    moved = Image.open("out/" + name.replace("a_", "a-2_").replace("_a", "_a-2"))
+    assert np.array_equal(moved.convert("L"), Image.open("out/a-2.png"))
 
 
 def test_classes_that_are_named_like_labels_stay_photos(ptl):

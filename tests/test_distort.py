@@ -12,8 +12,8 @@ from PIL import Image
 from torchvision import datasets
 
 from ptl_cli import batch
-from ptl_cli.datasets import folder_plan, folders
-from ptl_cli.workflows.distorting import job
+from ptl_cli.datasets.distorting import folder_plan, folders
+from ptl_cli.workflows.distorting import source as distorting
 
 
 def photo(name, size=(60, 40), seed=0):
@@ -210,7 +210,7 @@ def test_many_files_are_warped_as_few_are(ptl, monkeypatch):
     for number in range(70):
         photo(f"in/{number}.png", (20 + number % 3, 16), seed=number)
     ptl("distort", "in", "-o", "few", "--fill", "teal")
-    monkeypatch.setattr(job, "_MANY_BYTES", 0)
+    monkeypatch.setattr(distorting, "_MANY_BYTES", 0)
     monkeypatch.setattr(folder_plan, "_CHUNK_FILES", 1)  # enough chunks for processes
     ptl("distort", "in", "-o", "many", "--fill", "teal")
     assert record("few") == record("many")
@@ -387,6 +387,7 @@ def test_no_network_is_one_line_with_the_fix(ptl, monkeypatch):
         ("a.png --preset nope", "paper-mnist"),
         ("a.png --preset paper-mnist --strength 0.1", "not both"),
         (". -o in --overwrite", "holds some of the input"),
+        ("in --matrix 1,0,0,0,1,0,-.07,0,1 --keep-in-frame", "horizon"),
         ("in -o in --overwrite", "also an input"),
         ("in -o . --overwrite", "holds the input"),
         ("empty", "no images"),

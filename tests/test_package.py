@@ -17,6 +17,7 @@ SAMPLES = Path(__file__).parent.parent / "samples"
 LEVELS = [
     {"errors"},
     {"outputs", "batch", "compiling"},
+    {"threads"},
     {"images", "geometry"},
     {"layers", "datasets", "runs"},
     {"networks", "rectification"},

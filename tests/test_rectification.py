@@ -17,8 +17,8 @@ from scenes import (
 from threadpoolctl import threadpool_info
 
 from ptl_cli import PtlError, rectify
-from ptl_cli.datasets.distorted import distort_dataset
-from ptl_cli.datasets.distortion import Distortion
+from ptl_cli.datasets.distorting.arrays import distort_dataset
+from ptl_cli.datasets.distorting.distortion import Distortion
 from ptl_cli.datasets.named import load_named
 from ptl_cli.geometry.homography import Size
 from ptl_cli.geometry.jacobian import from_parameters, jacobian_along

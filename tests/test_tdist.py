@@ -15,7 +15,7 @@ from ptl_cli.workflows.tdist import sets, tables
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 THREE, TURNED, EIGHT = (
-    SAMPLES / f"digits/{name}.png" for name in ("three", "three-turned", "eight")
+    SAMPLES / f"numerals/{name}.png" for name in ("three", "three-turned", "eight")
 )
 
 

@@ -71,7 +71,7 @@ def compare(
 
     with working() as on_progress:
         path, table, failures = compare(options, rows, seeds, output, on_progress)
-    lines = [*as_markdown(table), "", f"Saved in {path}"]
+    lines = [*as_markdown(table), "", f"Saved in {path}, with errors.png and outputs.png"]
     report(as_json, {"output": path, "rows": [line.fields() for line in table]}, lines)
     is_partial = failures or any(len(line.runs) < seeds for line in table)
     raise typer.Exit(SOME_FAILED if is_partial else 0)

@@ -131,13 +131,18 @@ def _preview(request: "Request") -> tuple[Path, int]:
 
 
 def _described(result: "Distorted") -> tuple[dict[str, Any], list[str]]:
-    fields = {"output": result.output, "count": result.count, **result.single}
+    from ptl_cli.datasets.distorting.record import matrix_fields
+
+    fields: dict[str, Any] = {"output": result.output, "count": result.count}
     images = f"{result.count:,} distorted image{'s' * (result.count != 1)}"
     lines = [f"Wrote {images} to {result.output}"]
-    lines += [f"Its labels: {path}" for path in result.single.get("labels", [])]
-    if result.single:
+    if result.labels:
+        fields["labels"] = result.labels
+        lines += [f"Its labels: {path}" for path in result.labels]
+    if result.matrices:
+        fields |= matrix_fields(result.matrices)
         lines.append("Matrix, from input pixels to output pixels:")
-        lines += ["".join(f"{entry:17.9g}" for entry in row) for row in result.single["matrix"]]
+        lines += ["".join(f"{entry:17.9g}" for entry in row) for row in result.matrices[0]]
     if result.dropped:
         fields["dropped"] = result.dropped
         lines.append(f"Labels dropped, with too little left in the frame: {result.dropped:,}")

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ptl_cli.batch import note_failures
+from ptl_cli.batch import note_failures, page_name
 from ptl_cli.cli.console import exit_status, report, working
 from ptl_cli.cli.options import Device, Json, Overwrite, examples
 from ptl_cli.errors import InputError
@@ -56,7 +56,7 @@ def predict(
 
 
 def _table(entries: list[dict[str, Any]]) -> list[str]:
-    names = [one["file"] + (f", page {one['page']}" if "page" in one else "") for one in entries]
+    names = [page_name(one["file"], one.get("page")) for one in entries]
     width = min(max(map(len, names)), 60)
     return [f"{name:{width}}  {_answer(one)}" for name, one in zip(names, entries, strict=True)]
 

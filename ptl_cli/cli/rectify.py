@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ptl_cli.batch import MOST_FAILURES_NAMED
+from ptl_cli.batch import MOST_FAILURES_NAMED, page_name
 from ptl_cli.cli.console import exit_status, note, report, working
 from ptl_cli.cli.options import Fill, Json, Overwrite, examples
 from ptl_cli.rectification.options import FitOptions, Motion, Search, Solver
@@ -145,5 +145,5 @@ def _summary(outcome: "Outcome", failures: list[dict[str, Any]]) -> list[str]:
 
 
 def _failure(entry: dict[str, Any]) -> str:
-    name = entry["file"] + (f", page {entry['page']}" if "page" in entry else "")
+    name = page_name(entry["file"], entry.get("page"))
     return f"{name}: {entry['reason'].removeprefix(f'{name}: ')}"

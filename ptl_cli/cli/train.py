@@ -125,8 +125,13 @@ def train(
 
 
 def _report(run: "Run", results: "Results", as_json: bool) -> None:
-    accuracies = {"Validation": results.val_accuracy, "Test": results.test_accuracy}
-    lines = [f"{split} accuracy: {one:.2%}" for split, one in accuracies.items() if one is not None]
+    counts = run.settings["data"]["counts"]
+    scores = ("Validation", "val", results.val_accuracy), ("Test", "test", results.test_accuracy)
+    lines = [
+        f"{title} accuracy: {accuracy:.2%} of {counts[split]:,} images"
+        for title, split, accuracy in scores
+        if accuracy is not None
+    ]
     pace, name = f"{results.images_per_second:,.0f} images a second", shlex.quote(str(run.path))
     lines += [f"Took {results.seconds:.0f} s, at {pace}", f"Saved in {run.path}"]
     lines.append(f"Use it with: ptl predict {name} IMAGE")

@@ -75,7 +75,8 @@ def joined(links: Sequence[Links], count: int) -> np.ndarray:
 
     def leader(row: int) -> int:
         while leaders[row] != row:
-            leaders[row] = row = leaders[leaders[row]]
+            leaders[row] = leaders[leaders[row]]
+            row = leaders[row]
         return row
 
     for pair in np.hstack(links).T.tolist():

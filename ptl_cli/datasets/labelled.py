@@ -12,8 +12,8 @@ from typing import Self
 import numpy as np
 
 from ptl_cli.datasets.dataset import SPLITS, split_named
-from ptl_cli.datasets.distorted import has_many, undistorted
-from ptl_cli.datasets.distortion import Distortion
+from ptl_cli.datasets.distorting.arrays import repays_compiling, undistorted
+from ptl_cli.datasets.distorting.distortion import Distortion
 from ptl_cli.datasets.labels import label_names
 from ptl_cli.datasets.listing import holds_results, note_left_out, note_skipped
 from ptl_cli.datasets.named import imagenette_folder
@@ -34,7 +34,7 @@ class Listed:
     labels: list[str]
     root: Path = Path()
     pixels: np.ndarray | None = None
-    many: bool = False  # whether its set's distortion is by the compiled warp
+    compiled: bool = False  # whether its set's distortion is by the compiled warp
 
     def __len__(self) -> int:
         return len(self.names)
@@ -67,7 +67,7 @@ class Posed:
         pages = self.listed.pages(number)
         if self.distortion is None:
             return [(page, page) for page in pages]
-        shown = self.distortion.of_pages(pages, self.poses[number], self.listed.many)
+        shown = self.distortion.of_pages(pages, self.poses[number], self.listed.compiled)
         return list(zip(pages, shown, strict=True))
 
 
@@ -84,7 +84,7 @@ def list_labelled(source: str, distortion: Distortion | None = None) -> dict[str
             [f"{source}:{name}:{number}" for number in range(len(split))],
             label_names(dataset, name),
             pixels=split.pixels,
-            many=distortion is not None and has_many(given, distortion),
+            compiled=distortion is not None and repays_compiling(given, distortion),
         )
         for name, split in dataset.splits.items()
     }

@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from ptl_cli.datasets.dataset import split_named
-from ptl_cli.datasets.record import RECORD
+from ptl_cli.datasets.distorting.record import RECORD
 
-_RECTIFIED = "results.json"
+RECTIFIED = "results.json"
 _MOST_EXAMPLES = 12
 _log = logging.getLogger(__name__)
 
@@ -20,12 +20,13 @@ def skipping_outputs(output: Path | None = None) -> Callable[[Path], bool]:
 
 def holds_results(folder: Path) -> bool:
     """Whether `ptl` wrote it, and not to be a split of the set that it is in."""
-    if split_named(folder.name):
-        return False
-    results = folder / _RECTIFIED
-    return (folder / RECORD).is_file() or (
-        results.is_file() and b'"written"' in results.read_bytes()
-    )
+    is_ours = (folder / RECORD).is_file() or holds_rectified(folder)
+    return is_ours and not split_named(folder.name)
+
+
+def holds_rectified(folder: Path) -> bool:
+    """Other tools have a results.json too."""
+    return (folder / RECTIFIED).is_file() and b'"written"' in (folder / RECTIFIED).read_bytes()
 
 
 def note_skipped(folder: Path) -> None:
@@ -34,12 +35,13 @@ def note_skipped(folder: Path) -> None:
 
 def note_left_out(files: Iterable[Path | str], cause: str = "is not an image") -> None:
     """With an example of each kind, so that a README cannot hide the labels."""
-    kinds: dict[tuple[Path, str], list[Path]] = {}
+    kinds: dict[tuple[str, str], list[Path]] = {}
     for file in map(Path, files):
-        if file.name not in (RECORD, _RECTIFIED):
-            kinds.setdefault((Path(*file.parts[:-1][:1]), file.suffix.lower()), []).append(file)
+        if file.name not in (RECORD, RECTIFIED):
+            top = file.parts[0] if len(file.parts) > 1 else ""
+            kinds.setdefault((top, file.suffix.lower()), []).append(file)
     examples = [
-        f"{one}" + f" and {len(more):,} like it" * bool(more) for one, *more in kinds.values()
+        f"{one} and {len(more):,} like it" if more else str(one) for one, *more in kinds.values()
     ]
     if examples:
         more = ", and others" * (len(examples) > _MOST_EXAMPLES)

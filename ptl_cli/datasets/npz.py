@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ptl_cli.datasets.dataset import SPLITS, Dataset, Split, split_named
-from ptl_cli.errors import InputError
+from ptl_cli.errors import InputError, check_version
 from ptl_cli.outputs import writing_file
 
 VERSION = 1
@@ -21,8 +21,7 @@ _log = logging.getLogger(__name__)
 
 def read_npz(path: Path) -> Dataset:
     arrays = _read_arrays(path)
-    if arrays.get("ptl_version", VERSION) > VERSION:
-        raise InputError(f"{path} was written by a newer ptl; upgrade to read it")
+    check_version(path, int(arrays.get("ptl_version", VERSION)), VERSION)
 
     present = [name for name in SPLITS if arrays.get(f"{name}_images", np.empty(0)).size]
     if not present:

@@ -37,7 +37,7 @@ def full_path(source: str) -> Path:
     return Path(os.path.normpath(Path(source).absolute()))
 
 
-def stem_of(source: str) -> str:
+def output_stem(source: str) -> str:
     """A start for the name of something made from `source`."""
     path = full_path(source)
     if is_member(source):

@@ -38,7 +38,7 @@ def digest(pixels: np.ndarray) -> int:
     return int.from_bytes(hashed.digest()[:8], signed=True)
 
 
-def find_sources(split: Split) -> np.ndarray:
+def original_numbers(split: Split) -> np.ndarray:
     """A number for each image, shared by copies of one original and by identical images."""
     if split.sources is not None:
         return split.sources

@@ -53,9 +53,7 @@ class CornerMoves(Poses):
     strength: float
 
     def __post_init__(self) -> None:
-        if not 0 <= self.strength < 1:
-            limits = "a strength must be at least 0 and below 1"
-            raise InputError(f"{limits}, such as 0.2; got {self.strength}")
+        check_strength(self.strength)
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
         poses, pending = np.empty((count, 4, 2)), np.arange(count)
@@ -133,7 +131,9 @@ class GivenMatrix(Poses):
         centres = np.ones((len(poses), 3))
         centres[:, :2] = (np.asarray(sizes) - 1) / 2
         shown = np.linalg.solve(poses, centres[..., None])[..., 0]
-        is_inside = (abs(shown - centres * shown[:, 2:]) <= abs(centres * shown[:, 2:])).all(axis=1)
+        with np.errstate(all="ignore"):
+            places = shown[:, :2] / shown[:, 2:]
+        is_inside = ((places >= 0) & (places <= 2 * centres[:, :2])).all(axis=1)
         w = np.where(is_inside, shown[:, 2], (poses[:, 2] * centres).sum(axis=1))
         return rescaled(poses * np.where(w < 0, -1, 1)[:, None, None])
 
@@ -163,6 +163,11 @@ class ProjectiveMnist(Poses):
 
     def output_size(self, size: Size) -> Size:
         return Size(*(round(side * self._CANVAS) for side in size))
+
+
+def check_strength(strength: float) -> None:
+    if not 0 <= strength < 1:
+        raise InputError(f"a strength must be at least 0 and below 1, such as 0.2; got {strength}")
 
 
 def camera_ranges(**angles: Degrees | None) -> list[list[float]] | None:

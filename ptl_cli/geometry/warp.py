@@ -93,7 +93,8 @@ def _warp(
     warped: np.ndarray, image: np.ndarray, plan: WarpPlan, border: list[float], method: Method
 ) -> None:
     """Fill `warped`, averaging several samples in each pixel if the plan says so."""
-    (height, width), matrix, (across, down) = warped.shape[:2], plan.matrices, plan.samples.tolist()
+    height, width = warped.shape[:2]
+    matrix, (across, down) = plan.matrices, plan.samples.tolist()
     if across == down == 1 or method == "bicubic":
         flags = cv2.INTER_CUBIC if method == "bicubic" else cv2.INTER_LINEAR
         cv2.warpPerspective(image, matrix, (width, height), warped, flags, borderValue=border)
@@ -132,6 +133,5 @@ def _warp_with_alpha(
 def _clear_beyond_horizon(warped: np.ndarray, inverse: np.ndarray, border: list[float]) -> None:
     (across, down, constant), (height, width) = inverse[2].tolist(), warped.shape[:2]
     if min(across * width, 0) + min(down * height, 0) + constant <= 0:
-        warped[across * np.arange(width) <= -(down * np.arange(height)[:, None] + constant)] = (
-            border
-        )
+        w = across * np.arange(width) + down * np.arange(height)[:, None] + constant
+        warped[w <= 0] = border

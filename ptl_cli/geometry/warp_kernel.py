@@ -90,10 +90,8 @@ def _warp_all(
             whole = (count + 63) // 64 * 64  # vectorised loops would otherwise end in a slow tail
             _start_tile(table, first, whole, width)
             for sample in range(across * down):
-                shift = (
-                    (sample % across + 0.5) / across - 0.5,
-                    (sample // across + 0.5) / down - 0.5,
-                )
+                row, column = divmod(sample, across)
+                shift = (column + 0.5) / across - 0.5, (row + 0.5) / down - 0.5
                 _locate(table, offsets, whole, inverses[image], shift, size, steps)
                 for plane in range(planes):
                     _fetch(pairs, padded[plane], offsets, count, steps[0])
@@ -108,10 +106,18 @@ def _fill_margin(padded: np.ndarray, fill: np.ndarray, height: int) -> None:
     depth, length = fill.shape[1], padded.shape[2]
     for plane in range(len(padded)):
         for row in range(padded.shape[1]):
-            gap = length - _MARGIN * depth if 2 <= row < height + 2 else 0
-            for at in range(0, length - gap, depth):
-                for channel in range(depth):
-                    padded[plane, row, at + (gap if at else 0) + channel] = fill[plane, channel]
+            if 2 <= row < height + 2:
+                _fill(padded[plane, row, :depth], fill[plane])
+                _fill(padded[plane, row, length - (_MARGIN - 1) * depth :], fill[plane])
+            else:
+                _fill(padded[plane, row], fill[plane])
+
+
+@helper
+def _fill(values: np.ndarray, pixel: np.ndarray) -> None:
+    for at in range(0, len(values), len(pixel)):
+        for channel in range(len(pixel)):
+            values[at + channel] = pixel[channel]
 
 
 @helper

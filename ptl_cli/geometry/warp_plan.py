@@ -37,27 +37,36 @@ def plan_warps(
     with np.errstate(all="ignore"):
         forward = np.ascontiguousarray(matrices.transpose(1, 2, 0), np.float64)
         backward = _inverse(forward)
-        probes = np.empty((2, 2 * _PROBES.shape[1], len(matrices)))
-        probes[:, : _PROBES.shape[1]] = _PROBES * target - 0.5
-        probes[:, _PROBES.shape[1] :] = _divided(_mapped(forward, _PROBES * source - 0.5))
-        mapped = _mapped(backward, probes)
-        origins = _divided(mapped)
-        across, down = (_divided(mapped + backward[:, axis, None]) - origins for axis in (0, 1))
-        shown = _inside(probes, target) & _inside(origins, source)
-        shown &= np.isfinite(across[0] + down[0])
-        squares = np.stack([step[0] ** 2 + step[1] ** 2 for step in (across, down)])
-        # An output pixel is a parallelogram in the input, and this is the thinnest one's width.
+        across, down, is_shown = _pixel_sides(forward, backward, source, target)
+        squares = np.stack([side[0] ** 2 + side[1] ** 2 for side in (across, down)])
         areas = across[0] * down[1] - across[1] * down[0]
-        least = np.sqrt(np.fmin.reduce(areas**2 / np.maximum(*squares) / shown))
+        squared_widths = np.where(is_shown, areas**2 / np.maximum(*squares), np.inf)
+        least = np.sqrt(np.fmin.reduce(squared_widths))
         if evenly:  # the square of the larger singular value
             squares[:] = squares.mean(axis=0) + np.sqrt(abs(squares.mean(axis=0) ** 2 - areas**2))
-        spans = np.sqrt(np.fmax.reduce(squares * shown, axis=1, initial=1))
+        spans = np.sqrt(np.fmax.reduce(squares * is_shown, axis=1, initial=1))
     samples = np.where(spans > _UNFILTERED_SHRINK, np.ceil(spans - 1e-6), 1).clip(max=_MOST_SAMPLES)
     most = np.maximum(*spans)
     reduces = (most > _MOST_SAMPLES) & (least > _UNFILTERED_SHRINK)
     reductions = np.where(reduces, np.fmin(least, most / 2), 1)
     inverses = backward.transpose(2, 0, 1).copy()
     return WarpPlan(matrices, inverses, samples.T.astype(np.int64, order="C"), reductions)
+
+
+def _pixel_sides(
+    forward: np.ndarray, backward: np.ndarray, source: np.ndarray, target: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """An output pixel is a parallelogram in the input. These are its (2, probes, n) sides at points
+    spread over both frames, and whether there is content at each."""
+    count = _PROBES.shape[1]
+    probes = np.empty((2, 2 * count, forward.shape[2]))
+    probes[:, :count] = _PROBES * target - 0.5
+    probes[:, count:] = _divided(_mapped(forward, _PROBES * source - 0.5))
+    mapped = _mapped(backward, probes)
+    origins = _divided(mapped)
+    across, down = (_divided(mapped + backward[:, axis, None]) - origins for axis in (0, 1))
+    is_shown = _inside(probes, target) & _inside(origins, source)
+    return across, down, is_shown & np.isfinite(across[0] + down[0])
 
 
 def _inverse(matrices: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import cv2
 from ptl_cli.images.picture import Picture
 
 _HEADER = 33  # bytes
-_ORDERS = {1: [0], 2: [0, 0, 0, 1], 3: [2, 1, 0], 4: [2, 1, 0, 3]}  # grey with alpha becomes colour
+_ORDERS = {1: [0], 2: [0, 0, 0, 1], 4: [2, 1, 0, 3]}  # grey with alpha becomes colour
 _METRES_IN_AN_INCH = 0.0254
 
 

@@ -62,7 +62,7 @@ def encode_pages(path: Path | str, pages: Sequence[Picture]) -> bytes:
         enable_heif(path)
     pages = [_fitted(page, kind) for page in pages]
     try:
-        if kind.name == "TIFF" and not (pages[0].indexing and pages[0].indexing.palette):
+        if kind.name == "TIFF" and not pages[0].indexing:
             return _encode_tiff(pages)
         if kind.name == "JPEG" and not pages[0].profile:
             return jpeg.encode(pages[0])
@@ -121,7 +121,7 @@ def _encode_with_pillow(pages: Sequence[Picture], kind: Format) -> bytes:
     options = {**_OPTIONS.get(kind.name, {}), "icc_profile": pages[0].profile}
     if pages[0].dpi:
         options["dpi"] = pages[0].dpi
-    if pages[0].is_lossless:
+    if pages[0].is_lossless and kind.name == "WEBP":
         options |= {"lossless": True, "quality": 50}
     if pages[0].indexing:  # a short palette would otherwise cut the indices short, or reorder them
         options |= {"bits": 8} if pages[0].indexing.palette else {}

@@ -12,6 +12,7 @@ from ptl_cli.layers.sampling import Sampling
 _GLIMPSE = Sampling((24, 24))
 _MOST_CHANNELS = 4  # that the locator looks at
 _LARGEST_STEP = 0.3  # in each entry. Any step is then invertible, and has no horizon in the frame
+_SANE_CHANGE = 2  # root mean square, before the bound. Trained locators stay well below it
 
 
 class AdaptivePerspectiveLayer(PerspectiveLayer):
@@ -49,7 +50,7 @@ class AdaptivePerspectiveLayer(PerspectiveLayer):
         for _ in range(self.steps):
             glimpse = sample(source, matrices[:, None, None], _GLIMPSE, backend=self.backend)
             change = self.correction(self.locator(glimpse.to(self.correction.weight.dtype)))
-            step = torch.tanh(at_least_float32(change) * self.offset_scale) * _LARGEST_STEP
+            step = _bounded(at_least_float32(change) * self.offset_scale)
             matrices = composed(matrices, from_entries(step))
         return matrices
 
@@ -58,3 +59,10 @@ class AdaptivePerspectiveLayer(PerspectiveLayer):
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, steps={self.steps}"
+
+
+def _bounded(change: Tensor) -> Tensor:
+    """A spike in the loss can blow the locator's weights up. Under tanh alone, every image would
+    then get the same extreme step, and no gradient. So the step fades as the change grows wild."""
+    excess = (change.square().mean(dim=1, keepdim=True) / _SANE_CHANGE**2).clamp(min=1)
+    return torch.tanh(change / excess) * _LARGEST_STEP

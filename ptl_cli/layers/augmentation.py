@@ -9,7 +9,13 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
-from torch.utils._pytree import KeyPath, SequenceKey, tree_flatten_with_path, tree_unflatten
+from torch.utils._pytree import (
+    KeyPath,
+    SequenceKey,
+    key_get,
+    tree_flatten_with_path,
+    tree_unflatten,
+)
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
@@ -74,7 +80,8 @@ class RandomHomography(v2.Transform):
         self.matrices: Tensor | None = None
 
     def forward(self, *inputs: Any) -> Any:
-        entries, structure = tree_flatten_with_path(inputs if len(inputs) > 1 else inputs[0])
+        sample = inputs if len(inputs) > 1 else inputs[0]
+        entries, structure = tree_flatten_with_path(sample)
         leaves = [leaf for _, leaf in entries]
         chosen = list(compress(range(len(leaves)), self._needs_transform_list(leaves)))
         size = Size(*v2.query_size([leaves[number] for number in chosen])[::-1])
@@ -85,7 +92,7 @@ class RandomHomography(v2.Transform):
         for number in chosen:
             (path, leaf), own = entries[number], matrices
             if batch and number not in images:
-                own = _own_matrices(matrices, leaf, path, entries[images[0]][0])
+                own = _own_matrices(matrices, sample, path, entries[images[0]][0])
             leaves[number] = self._moved(leaf, own, size, follows_image=number in images[1:])
         return tree_unflatten(leaves, structure)
 
@@ -118,30 +125,29 @@ class RandomHomography(v2.Transform):
 
 
 def _batch_shape(images: list[Any]) -> tuple[int, ...]:
-    """A video's frames share a pose."""
-    shapes = {
-        ()
-        if isinstance(one, Image.Image)
-        else tuple(one.shape[: -4 if isinstance(one, tv_tensors.Video) else -3])
-        for one in images
-    }
-    if len(shapes) > 1:
+    if len(shapes := set(map(_leading_axes, images))) > 1:
         raise InputError(f"the images' batches differ: {' and '.join(map(str, sorted(shapes)))}")
     return shapes.pop() if shapes else ()
 
 
-def _own_matrices(matrices: np.ndarray, label: Any, path: KeyPath, image: KeyPath) -> np.ndarray:
-    """A label is one image's if it is in a list that the batch is not in, and else it is all's."""
-    fork = next(
-        depth for depth, keys in enumerate(zip(path, image, strict=False)) if keys[0] != keys[1]
-    )
-    places = [key.idx for key in path[fork + 1 :] if isinstance(key, SequenceKey)]
-    if places and places[0] < len(matrices):
-        return matrices[places[0], None]
-    if len(matrices) == 1 or (not places and label.dim() > 2 and len(label) == len(matrices)):
+def _leading_axes(image: Any) -> tuple[int, ...]:
+    """A video's frames share a pose."""
+    if isinstance(image, Image.Image):
+        return ()
+    return tuple(image.shape[: -4 if isinstance(image, tv_tensors.Video) else -3])
+
+
+def _own_matrices(matrices: np.ndarray, inputs: Any, path: KeyPath, image: KeyPath) -> np.ndarray:
+    """A label is one image's if it is in a list as long as the batch, but apart from that."""
+    count, label = len(matrices), key_get(inputs, path)
+    for depth, key in enumerate(path):
+        if isinstance(key, SequenceKey) and path[:depth] != image[:depth]:
+            holder = key_get(inputs, path[:depth])
+            if len(holder) == count and len(set(map(type, holder))) == 1:
+                return matrices[key.idx, None]
+    if count == 1 or (label.dim() > 2 and len(label) == count):
         return matrices
-    count, kind = len(matrices), type(label).__name__
-    raise InputError(f"a batch of {count} images needs a list of {count} {kind}")
+    raise InputError(f"a batch of {count} images needs a list of {count} {type(label).__name__}")
 
 
 def _moved_points(points: Tensor, move: Move) -> Tensor:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
-from ptl_cli.errors import InputError
+from ptl_cli.errors import InputError, require_choice
 from ptl_cli.layers.adaptive import AdaptivePerspectiveLayer
 from ptl_cli.layers.perspective import PerspectiveLayer
 from ptl_cli.layers.rivals import EquivariantTransformer, OneViewLayer, SpatialTransformer
@@ -46,8 +46,7 @@ def insert_layer(
         options: for each layer, such as `views`.
     """
     places = [at] if isinstance(at, str) else list(dict.fromkeys(at))
-    if layer not in _KINDS:
-        raise InputError(f"layer must be one of {', '.join(_KINDS)}, got {layer!r}")
+    require_choice("layer", layer, _KINDS)
     found = _places_by_guess(model) if example is None else find_places(model, example)
     for place in places:
         if place not in found:

@@ -1,7 +1,7 @@
 """The perspective transformation layer of Khatri et al. (arXiv 2201.05706)."""
 
 import math
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ptl_cli.errors import InputError
 from ptl_cli.layers.sampler import at_least_float32, sample
-from ptl_cli.layers.sampling import Backend, Interpolation, Padding, Sampling
+from ptl_cli.layers.sampling import Backend, Interpolation, Padding, Sampling, check_choices
 
 _VIEW_SPREAD = 0.025  # of each entry of a new view, around the identity
 _MIX_LEAK = 0.02  # the share of a new layer's output that comes from views after the first
@@ -53,9 +53,7 @@ class PerspectiveLayer(nn.Module):
     ) -> None:
         super().__init__()
         require_positive(in_channels=in_channels, views=views, offset_scale=offset_scale)
-        _require_choice("interpolation", interpolation, Interpolation)
-        _require_choice("padding", padding, Padding)
-        _require_choice("backend", backend, Backend)
+        check_choices(interpolation, backend, padding)
         self.in_channels, self.views, self.per_channel = in_channels, views, per_channel
         self.interpolation, self.alpha, self.padding = interpolation, float(alpha), padding
         self.output_size = None if output_size is None else _height_and_width(output_size)
@@ -157,8 +155,3 @@ def require_positive(**values: float) -> None:
     for name, value in values.items():
         if not value > 0:
             raise InputError(f"{name} must be positive, got {value}")
-
-
-def _require_choice(name: str, value: str, choices: Any) -> None:
-    if value not in get_args(choices):
-        raise InputError(f"{name} must be one of {', '.join(get_args(choices))}, got {value!r}")

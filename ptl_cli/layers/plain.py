@@ -4,9 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ptl_cli.layers.sampling import FARTHEST, HORIZON, Padding, Sampling
-
-_TORCH_ALPHA = -0.75
+from ptl_cli.layers.sampling import FARTHEST, HORIZON, KEYS_ALPHA, Padding, Sampling
 
 
 def sample_plain(
@@ -52,7 +50,7 @@ def _source_positions(matrices: Tensor, base: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _interpolate(planes: Tensor, grid: Tensor, sampling: Sampling) -> Tensor:
-    if sampling.interpolation == "bicubic" and sampling.alpha != _TORCH_ALPHA:
+    if sampling.interpolation == "bicubic" and sampling.alpha != KEYS_ALPHA:
         return sum_taps(planes, grid, sampling)
     return functional.grid_sample(
         planes, grid, sampling.interpolation, sampling.padding, align_corners=False

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from ptl_cli.errors import require_choice
 from ptl_cli.layers.canonical import STAGES, Stage
 from ptl_cli.layers.plain import sample_plain
 from ptl_cli.layers.sampler import at_least_float32, composed, from_entries, sample, shrunk
-from ptl_cli.layers.sampling import Backend, Interpolation, Sampling
+from ptl_cli.layers.sampling import Backend, Interpolation, Sampling, check_choices
 
 _LARGEST_GRID = 64  # pixels along a side, for an ETN's predictors
 _WIDTH = 32
@@ -23,6 +24,7 @@ class OneViewLayer(nn.Module, ABC):
 
     def __init__(self, interpolation: Interpolation, backend: Backend) -> None:
         super().__init__()
+        check_choices(interpolation, backend)
         self.interpolation, self.backend = interpolation, backend
 
     @abstractmethod
@@ -77,6 +79,8 @@ class EquivariantTransformer(OneViewLayer):
         backend: Backend = "auto",
     ) -> None:
         super().__init__(interpolation, backend)
+        for name in stages:
+            require_choice("a stage", name, STAGES)
         self.stages = [STAGES[name] for name in stages]
         self.predictors = nn.ModuleList(
             _ShiftPredictor(in_channels, stage) for stage in self.stages

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ptl_cli.batch import map_in_order, slices
+from ptl_cli.batch import map_or_raise, slices
 from ptl_cli.errors import InputError
 from ptl_cli.geometry.homography import Size
 from ptl_cli.geometry.theta import theta_from_matrix
@@ -34,10 +34,7 @@ def warp_tensor(images: Tensor, matrices: np.ndarray, fill: Fill) -> Tensor:
         source = planes if planes.dtype == torch.uint8 else planes.float()
         warped = torch.from_numpy(_warp_array(source.numpy(), matrices, fills))
     else:
-        size = Size(planes.shape[3], planes.shape[2])
-        source, blank = at_least_float32(planes), torch.from_numpy(fills[:, None, None])
-        theta = torch.from_numpy(theta_from_matrix(matrices, size, size)).to(source)[:, None, None]
-        warped = sample(source - blank.to(source), theta, Sampling(size[::-1])) + blank.to(source)
+        warped = _warp_differentiably(at_least_float32(planes), matrices, fills)
     if warped.is_floating_point() and not images.is_floating_point():
         warped = warped.round()
     return warped.to(images.dtype).reshape(images.shape)
@@ -52,15 +49,13 @@ def warp_masks(masks: Tensor, matrices: np.ndarray, fill: int) -> Tensor:
     index = torch.from_numpy(places).to(masks.device).view(len(matrices), 1, pixels)
     if masks.dtype == torch.bool:
         fill = 0  # an ignore index is in no object
-    elif (
-        not masks.is_floating_point()
-        and not (limits := torch.iinfo(masks.dtype)).min <= fill <= limits.max
-    ):
-        raise InputError(f"a mask of {masks.dtype} cannot hold the fill {fill}")
+    elif not masks.is_floating_point():
+        limits = torch.iinfo(masks.dtype)
+        if not limits.min <= fill <= limits.max:
+            raise InputError(f"a mask of {masks.dtype} cannot hold the fill {fill}")
     flat = masks.reshape(len(matrices), masks.numel() // len(matrices) // pixels, pixels)
-    flat = (
-        flat.long() if flat.dtype in (torch.uint16, torch.uint32) else flat
-    )  # which cannot gather
+    if flat.dtype in (torch.uint16, torch.uint32):  # which torch cannot gather
+        flat = flat.long()
     taken = flat.gather(2, index.clamp(min=0).expand_as(flat))
     return taken.masked_fill_(index < 0, fill).view(masks.shape).to(masks.dtype)
 
@@ -78,6 +73,13 @@ def warp_pil(image: Image.Image, matrices: np.ndarray, fill: Any, is_mask: bool)
     return result
 
 
+def _warp_differentiably(planes: Tensor, matrices: np.ndarray, fills: np.ndarray) -> Tensor:
+    size = Size(planes.shape[3], planes.shape[2])
+    theta = torch.from_numpy(theta_from_matrix(matrices, size, size)).to(planes)
+    blank = torch.from_numpy(fills).to(planes)[:, None, None]
+    return sample(planes - blank, theta[:, None, None], Sampling(size[::-1])) + blank
+
+
 def _warp_array(planes: np.ndarray, matrices: np.ndarray, fills: np.ndarray) -> np.ndarray:
     """(n, C, H, W). Interleaved colours, as decoders give them, stay so."""
     count, channels, height, width = planes.shape
@@ -93,9 +95,5 @@ def _warp_array(planes: np.ndarray, matrices: np.ndarray, fills: np.ndarray) -> 
 
     workers = max(min(torch.get_num_threads(), planes.size // _SHARE_VALUES), 1)
     chunks = slices(count, min(-(-count // workers), _CHUNK_IMAGES))
-    list(
-        map_in_order(warp_chunk, chunks, workers=workers)
-        if workers > 1
-        else map(warp_chunk, chunks)
-    )
+    list(map_or_raise(warp_chunk, chunks, workers=workers))
     return warped[:, 0].transpose(0, 3, 1, 2) if is_interleaved else warped[..., 0]

@@ -1,1 +1,1 @@
-"""Laying an image on a reference, or on four corners, by fitting one view."""
+"""Straightening an image by fitting one view: to what it shows, a reference, or four corners."""

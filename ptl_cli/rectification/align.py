@@ -12,8 +12,8 @@ from ptl_cli.rectification.gauss_newton import fit, level_areas
 from ptl_cli.rectification.options import FitOptions, Motion
 from ptl_cli.rectification.overlay import NoOverlap, Pair
 from ptl_cli.rectification.search import NOTHING, Alignment, rank, search, whole_area
-from ptl_cli.rectification.threads import one_blas_thread
 from ptl_cli.rectification.verdict import CHECK_AREA, check
+from ptl_cli.threads import one_blas_thread
 
 _SCOUTS = 8  # pairs that are aligned one by one, to start a shared fit
 _JOINT_PAIRS = 256  # more would not sharpen a shared fit

@@ -6,7 +6,7 @@ from typing import get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptl_cli.errors import InputError
+from ptl_cli.errors import InputError, require_choice
 from ptl_cli.rectification.align import align
 from ptl_cli.rectification.corners import check_aspect, check_corners
 from ptl_cli.rectification.methods import Look, from_corners, onto_reference
@@ -48,8 +48,7 @@ def rectify(
     """
     pixels, options = _as_pixels(image, "image"), FitOptions(motion, solver, stack)
     look = Look(parse_scale(scale), aspect=None if aspect is None else check_aspect(aspect))
-    if method not in get_args(Search):
-        raise InputError(f"method must be one of {', '.join(get_args(Search))}, got {method!r}")
+    require_choice("method", method, get_args(Search))
     if (reference is not None) + (corners is not None) + (method != "auto") > 1:
         raise InputError("give only one of reference, corners and method")
     if reference is None and (mask is not None or options != FitOptions()):

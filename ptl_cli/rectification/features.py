@@ -12,7 +12,7 @@ import numpy as np
 from ptl_cli.geometry.homography import Size, affine, frame_corners, project, rotation
 from ptl_cli.geometry.warp import resize_matrix
 from ptl_cli.rectification.prepared import Prepared
-from ptl_cli.rectification.threads import side_by_side
+from ptl_cli.threads import side_by_side
 
 _PIXELS_A_FEATURE = 160
 

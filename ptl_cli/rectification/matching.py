@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from ptl_cli.rectification.features import Features
-from ptl_cli.rectification.threads import side_by_side
+from ptl_cli.threads import side_by_side
 
 _RATIO = 0.85  # of the best match's distance to that of the best one elsewhere
 _CHUNK = 512

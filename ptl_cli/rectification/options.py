@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from ptl_cli.errors import InputError
+from ptl_cli.errors import InputError, require_choice
 
 Motion = Literal["translation", "similarity", "affine", "homography"]
 Solver = Literal["gauss-newton", "adam"]
@@ -19,14 +19,8 @@ class FitOptions:
     stack: int = 1  # of PT layers, for the Adam solver
 
     def __post_init__(self) -> None:
-        for name, value, choices in (
-            ("motion", self.motion, Motion),
-            ("solver", self.solver, Solver),
-        ):
-            if value not in get_args(choices):
-                raise InputError(
-                    f"{name} must be one of {', '.join(get_args(choices))}, got {value!r}"
-                )
+        require_choice("motion", self.motion, get_args(Motion))
+        require_choice("solver", self.solver, get_args(Solver))
         if not 1 <= self.stack <= MOST_LAYERS:
             raise InputError(f"a stack has 1 to {MOST_LAYERS} layers, got {self.stack}")
         if self.stack > 1 and self.solver != "adam":

@@ -67,7 +67,8 @@ def working_frame(
     placed, working_area = corners @ linear.T, full_area * finer * coarser
     low = np.ceil(placed.min(axis=0))
     size = Size(*(np.floor(placed.max(axis=0)) - low + 1).astype(int).tolist())
-    if min(size) < 5 or not _SMALLEST_AREA <= working_area > math.prod(size) / 50:
+    is_large = working_area >= _SMALLEST_AREA and min(size) >= 5
+    if not is_large or working_area <= math.prod(size) / 50:  # a sliver
         raise NoOverlap
     return Frame(affine(linear, -low), size, corners, working_area)
 

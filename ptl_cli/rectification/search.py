@@ -14,7 +14,7 @@ from ptl_cli.geometry.polygons import area
 from ptl_cli.rectification.gauss_newton import Fit, fit, level_areas
 from ptl_cli.rectification.options import Motion
 from ptl_cli.rectification.overlay import NoOverlap, Pair, working_frame
-from ptl_cli.rectification.starts import Search, Start, last_resorts, searches
+from ptl_cli.rectification.starts import Start, StartFinder, last_resorts, searches
 from ptl_cli.rectification.verdict import CHECK_AREA, Verdict, check
 
 _POSE_FOUND = 0.3  # a confidence beyond chance: the pose is right, and the content differs
@@ -65,7 +65,7 @@ def _is_final(best: Alignment) -> bool:
 
 
 def _take_turn(
-    candidates: Sequence[Pair], turn: Iterable[Search | None], motion: Motion, best: Alignment
+    candidates: Sequence[Pair], turn: Iterable[StartFinder | None], motion: Motion, best: Alignment
 ) -> Alignment:
     for choice, (pair, find_starts) in enumerate(zip(candidates, turn, strict=True)):
         for start in find_starts(pair) if find_starts else ():

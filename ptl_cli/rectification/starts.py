@@ -29,10 +29,10 @@ class Start(NamedTuple):
     is_guess: bool = False  # which nothing speaks for yet, so it is dropped early
 
 
-Search = Callable[[Pair], Iterator[Start]]
+StartFinder = Callable[[Pair], Iterator[Start]]
 
 
-def searches(pair: Pair) -> list[Search]:
+def searches(pair: Pair) -> list[StartFinder]:
     """Cheapest first."""
     if _side(pair) < _SMALLEST_SIDE:
         return [lambda pair: chain(from_moments(pair), from_frames(pair))]
@@ -43,7 +43,7 @@ def searches(pair: Pair) -> list[Search]:
     return [small, medium, from_frames, tilted, *([large] if _side(pair) > 440 else [])]
 
 
-def last_resorts(pair: Pair) -> list[Search]:
+def last_resorts(pair: Pair) -> list[StartFinder]:
     """For extreme tilts, plain shapes, and a small part of a large picture."""
     if _side(pair) < _SMALLEST_SIDE:
         return []

@@ -19,7 +19,7 @@ from ptl_cli.rectification.page.proposal import Proposal, propose
 from ptl_cli.rectification.page.silhouette import silhouette
 from ptl_cli.rectification.photo import Photo
 from ptl_cli.rectification.result import Rectified
-from ptl_cli.rectification.threads import one_blas_thread
+from ptl_cli.threads import one_blas_thread
 
 _SHORTEST_SIDE = 32
 _MOSTLY_PAPER, _SURE = 0.7, 0.65

@@ -29,10 +29,9 @@ def draw_curves(history: Sequence["Epoch"], title: str) -> Picture:
         axes.set(xlabel="epoch", ylabel=metric)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.grid(alpha=0.3)
-        axes.spines[["top", "right"]].set_visible(False)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.legend(frameon=False)
-    return rendered(figure)
+    return _plotted(figure)
 
 
 def draw_fit_losses(losses: Sequence[Sequence[float]], width: int) -> Picture:
@@ -47,9 +46,8 @@ def draw_fit_losses(losses: Sequence[Sequence[float]], width: int) -> Picture:
         first += len(level)
     axes.set(xlabel="step", ylabel="mean squared error", ylim=(0, None))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)
-    return rendered(figure)
+    return _plotted(figure)
 
 
 def draw_distances(
@@ -63,9 +61,8 @@ def draw_distances(
         axes.plot(amounts, distances, marker="." if len(amounts) <= 61 else "", label=name)
     axes.set(xlabel=label, ylabel="distance (root mean square)", ylim=(0, None))
     axes.grid(alpha=0.3)
-    axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)
-    return rendered(figure)
+    return _plotted(figure)
 
 
 def draw_sweep(strengths: Sequence[float], accuracies: Sequence[float], title: str) -> Picture:
@@ -79,8 +76,7 @@ def draw_sweep(strengths: Sequence[float], accuracies: Sequence[float], title: s
     axes.set(xlabel="strength of the distortion", ylabel="accuracy", ylim=(0, 1))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(alpha=0.3)
-    axes.spines[["top", "right"]].set_visible(False)
-    return rendered(figure)
+    return _plotted(figure)
 
 
 def draw_errors(errors: Mapping[str, Sequence[float]], label: str) -> Picture:
@@ -97,7 +93,12 @@ def draw_errors(errors: Mapping[str, Sequence[float]], label: str) -> Picture:
     axes.set(xlabel=label, ylim=(len(errors) - 0.5, -0.5))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(axis="x", alpha=0.3)
-    axes.spines[["top", "right"]].set_visible(False)
+    return _plotted(figure)
+
+
+def _plotted(figure: "Figure") -> Picture:
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
     return rendered(figure)
 
 

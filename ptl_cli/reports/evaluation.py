@@ -53,7 +53,7 @@ def draw_mistakes(mistakes: Sequence[Mistake], columns: int = 6) -> Picture:
     cells = [
         Cell(
             one.pixels.clip(0, 1),
-            caption=f"{one.name}\nis {one.truth}\nnot {one.said} ({one.score:.0%})",
+            caption=f"{one.name}\nis {one.truth}\ntaken for {one.said} ({one.score:.0%})",
         )
         for one in mistakes
     ]

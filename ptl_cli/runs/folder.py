@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 from safetensors import numpy as safetensors
 
 from ptl_cli import __version__
-from ptl_cli.errors import InputError
+from ptl_cli.errors import InputError, check_version
 from ptl_cli.outputs import check_folder, check_replaceable, write_file, writing_csv, writing_folder
 
 VERSION = 3
@@ -77,11 +77,10 @@ def open_run(path: Path) -> Run:
         raise InputError(f"{path}: {cause}")
     try:
         settings = json.loads((path / SETTINGS).read_bytes())
-        newer = settings["version"] > VERSION
+        version = int(settings["version"])
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path / SETTINGS} is damaged, or is not ptl's") from None
-    if newer:
-        raise InputError(f"{path} was written by a newer ptl; upgrade to open it")
+    check_version(path, version, VERSION)
     return Run(path, settings)
 
 
@@ -106,9 +105,8 @@ def writing_run(path: Path, settings: Mapping[str, Any]) -> Iterator[Run]:
         run = Run(aside, {"version": VERSION, "ptl": __version__, **settings})
         yield run
         run.update()
-        (path / CHECKPOINT).unlink(
-            missing_ok=True
-        )  # first, or a stop could leave it in the new run
+        # First, or a stop could leave it in the new run.
+        (path / CHECKPOINT).unlink(missing_ok=True)
 
 
 def _is_run(path: Path) -> bool:

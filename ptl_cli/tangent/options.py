@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Literal, get_args
 
-from ptl_cli.errors import InputError
+from ptl_cli.errors import InputError, require_choice
 
 Variant = Literal["mean", "one-sided", "two-sided"]
 Derivative = Literal["analytic", "difference"]
@@ -38,9 +38,7 @@ class DistanceOptions:
     derivative: Derivative = "analytic"
 
     def __post_init__(self) -> None:
-        if self.variant not in get_args(Variant):
-            choices = ", ".join(get_args(Variant))
-            raise InputError(f"the variant must be one of {choices}, got {self.variant!r}")
+        require_choice("the variant", self.variant, get_args(Variant))
         tangent_names(self.tangents)
         _check_range("smooth", self.smooth, 0, _WIDEST_SMOOTHING)
         _check_range("margin", self.margin, 0, _WIDEST_MARGIN)

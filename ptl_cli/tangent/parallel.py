@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from ptl_cli.batch import Item, Result, map_in_order
-from ptl_cli.errors import PtlError
-from ptl_cli.rectification.threads import one_blas_thread
+from ptl_cli.batch import Item, Result, map_or_raise
+from ptl_cli.threads import one_blas_thread
 
 
 def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
@@ -13,7 +12,4 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterat
         yield work(items[0])
         return
     with one_blas_thread():
-        for result in map_in_order(work, items):
-            if isinstance(result, PtlError):
-                raise result
-            yield result
+        yield from map_or_raise(work, items)

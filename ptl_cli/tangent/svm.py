@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptl_cli.batch import OnProgress, labelled, slices
+from ptl_cli.batch import OnProgress, in_stage, slices
 from ptl_cli.datasets.dataset import Examples
 from ptl_cli.errors import InputError
 from ptl_cli.tangent.estimator import Arrays, TangentClassifier, Trial
@@ -110,7 +110,7 @@ class TangentSVC(TangentClassifier):
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """What the last fit is on, with the distances among it."""
         images, labels = training
-        distances = self.metric_.matrix(images, images, labelled(on_progress, "kernel"))
+        distances = self.metric_.matrix(images, images, in_stage(on_progress, "kernel"))
         if not self.shifts:
             return images, labels, distances
         support, _ = solve(distances, labels, epsilon, self.C)
@@ -119,7 +119,7 @@ class TangentSVC(TangentClassifier):
             return images, labels, distances
         del distances
         copies = _with_shifts(images[support], background_of(images))
-        distances = self.metric_.matrix(copies, copies, labelled(on_progress, "shifted copies"))
+        distances = self.metric_.matrix(copies, copies, in_stage(on_progress, "shifted copies"))
         return copies, np.tile(labels[support], len(_WINDOWS)), distances
 
 

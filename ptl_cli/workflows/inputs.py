@@ -15,7 +15,7 @@ from ptl_cli.datasets.sources import (
     is_member,
     load_dataset,
     load_pages,
-    stem_of,
+    output_stem,
 )
 from ptl_cli.errors import InputError
 from ptl_cli.images.find import find_images
@@ -58,7 +58,7 @@ def find_sources(inputs: Sequence[str], output: Path | None = None) -> list[Sour
     sources: dict[Path, Source] = {}
     for name in inputs:
         if is_member(name):
-            found = [Source(name, Path(f"{stem_of(name)}.png"))]
+            found = [Source(name, Path(f"{output_stem(name)}.png"))]
         elif is_folder(name):
             files = images_in(Path(name), output)
             found = [

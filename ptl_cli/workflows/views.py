@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ptl_cli.batch import page_name
 from ptl_cli.datasets.sources import load_pages
 from ptl_cli.errors import InputError
 from ptl_cli.images.formats import format_of
@@ -68,7 +69,7 @@ def _given_images(network: Network, sources: Sequence[str]) -> tuple[np.ndarray,
         pages = load_pages(source)
         for number, page in enumerate(pages, 1):
             images.append(network.preprocessing.prepared(page))
-            labels.append(Path(source).name + (f", page {number}" if len(pages) > 1 else ""))
+            labels.append(page_name(Path(source).name, number if len(pages) > 1 else None))
         if len(images) > MOST_ROWS:
             raise InputError(f"over the limit of {MOST_ROWS} images in one grid, at {source}")
     return np.stack(images), labels

@@ -58,13 +58,15 @@ class Coco:
         for name, entries in self.entries.items():
             own = copies.get(name, ())
             for entry, (copy, (output, move)) in product(entries, enumerate(own)):
-                images.append(_image(entry, output, move.target) | _ids(entry, copy, len(own)))
+                image = _image(entry, output, move.target) | _new_id(entry, copy, len(own))
+                images.append(image)
                 for annotation in self._of(entry):
                     with _explained(self.path, annotation):
                         moved = coco_objects.moved(annotation, move)
                     dropped += moved is None
                     if moved:
-                        annotations.append(moved | _ids(annotation, copy, len(own)))
+                        ids = _new_id(annotation, copy, len(own)) | {"image_id": image["id"]}
+                        annotations.append(moved | ids)
         document = self.document | {"images": images, "annotations": annotations}
         return json.dumps(document).encode(), dropped
 
@@ -138,10 +140,8 @@ def _image(entry: Entry, output: str, size: Size) -> Entry:
     return kept | {"file_name": name, "width": size.width, "height": size.height}
 
 
-def _ids(entry: Entry, copy: int, copies: int) -> Entry:
-    """They depend on the old ones alone, so that several files of one set still agree."""
-    ids = {key: entry[key] for key in ("id", "image_id") if key in entry and copies > 1}
-    return {
-        key: int(old) * copies + copy if isinstance(old, int | float) else f"{old}-{copy + 1}"
-        for key, old in ids.items()
-    }
+def _new_id(entry: Entry, copy: int, copies: int) -> Entry:
+    """It depends on the old one alone, so that several files of one set still agree."""
+    if copies == 1 or (old := entry.get("id")) is None:
+        return {}
+    return {"id": int(old) * copies + copy if isinstance(old, int | float) else f"{old}-{copy + 1}"}

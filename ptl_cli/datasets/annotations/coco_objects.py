@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ptl_cli.datasets.annotations import runs
+from ptl_cli.datasets.annotations import run_lengths
 from ptl_cli.datasets.annotations.marks import Mark, is_tight
 from ptl_cli.geometry.homography import Size, rotation
 from ptl_cli.geometry.polygons import area
@@ -40,13 +40,17 @@ def drawn(annotation: Entry) -> Mark:
     """With run lengths as the outlines of their pixels."""
     if not _has_runs(annotation):
         return as_mark(annotation)
-    outlines = runs.outlines(runs.decoded(annotation["segmentation"]))
+    outlines = run_lengths.outlines(run_lengths.decoded(annotation["segmentation"]))
     return replace(as_mark(annotation), polygons=outlines)
 
 
 def size_of_runs(annotation: Entry) -> Size:
     """Zeros if it has none."""
-    height, width = annotation["segmentation"]["size"] if _has_runs(annotation) else (0, 0)
+    if not _has_runs(annotation):
+        return Size(0, 0)
+    (height, width), counts = (annotation["segmentation"][key] for key in ("size", "counts"))
+    if not isinstance(counts, str) and sum(counts) != height * width:
+        raise ValueError("its run lengths do not add up to its size")
     return Size(width, height)
 
 
@@ -60,13 +64,13 @@ def moved(annotation: Entry, move: Move) -> Entry | None:
     if (mark := before.moved(move)) is None:
         return None
     changes: Entry = {}
-    if _has_runs(annotation) and (pixels := runs.decoded(annotation["segmentation"])).any():
-        if (warped := runs.moved(pixels, move)) is None:
+    if _has_runs(annotation) and (pixels := run_lengths.decoded(annotation["segmentation"])).any():
+        if (warped := run_lengths.moved(pixels, move)) is None:
             return None
-        changes["segmentation"] = runs.encoded(warped, like=annotation["segmentation"])
+        changes["segmentation"] = run_lengths.encoded(warped, like=annotation["segmentation"])
         changes["area"] = int(warped.sum())
-        if before.box is not None and is_tight(before.box, [runs.extent(pixels)]):
-            mark = replace(mark, box=runs.extent(warped).ravel())
+        if before.box is not None and is_tight(before.box, [run_lengths.extent(pixels)]):
+            mark = replace(mark, box=run_lengths.extent(warped).ravel())
     elif mark.polygons or annotation.get("segmentation"):
         changes["segmentation"] = list(map(_rounded, mark.polygons))
     if _turn_of(annotation):

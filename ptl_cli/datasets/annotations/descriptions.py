@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from ptl_cli.datasets.annotations.index import ImageIndex
-from ptl_cli.datasets.annotations.naming import copy_names
+from ptl_cli.datasets.annotations.naming import copy_names, copy_stems
 from ptl_cli.datasets.annotations.yolo import KeypointShape
+from ptl_cli.datasets.dataset import SPLITS
 from ptl_cli.errors import InputError
 
 Description = Any  # PyYAML's node, which keeps a class `no` or `010` as it was written
 _DESCRIBES_A_SET = re.compile(rb"^\W*(names|kpt_shape)\W*:", re.MULTILINE)
-_SPLIT_KEYS = ("train", "val", "test")
 _log = logging.getLogger(__name__)
 
 
@@ -54,7 +54,7 @@ def relocated(description: Description, path: Path, root: Path) -> bytes:
     import yaml
 
     start = "".join(node.value for node in _scalars(description, "path"))
-    for key in _SPLIT_KEYS:
+    for key in SPLITS:
         for node in filter(lambda one: one.value, _scalars(description, key)):
             place = posixpath.join(start, node.value).replace("\\", "/")
             parts = [part for part in place.split("/") if part not in ("", "..")]
@@ -79,7 +79,7 @@ def relisted(root: Path, name: str, index: ImageIndex, copies: int) -> bytes | N
     listed = []
     for line in lines:
         if not (files := index.files(line)):
-            listed += [copy.removesuffix(".x") for copy in copy_names(f"{line}.x", copies)]
+            listed += copy_stems(line, copies)
         elif re.match(r"/|[A-Za-z]:", line):  # which leads to the original
             own = posixpath.relpath(files[0], posixpath.dirname(name) or ".")
             listed += copy_names(f"./{own}", copies)

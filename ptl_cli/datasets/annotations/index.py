@@ -8,7 +8,8 @@ from typing import Any
 from unicodedata import normalize
 from urllib.parse import unquote
 
-from ptl_cli.datasets.annotations.naming import split_of, stem_of, words
+from ptl_cli.datasets.annotations.naming import stem_of, words
+from ptl_cli.datasets.dataset import split_named
 from ptl_cli.errors import InputError
 
 
@@ -79,4 +80,4 @@ def _best_root(votes: Counter[str], name: str, path: Path) -> str:
 
 
 def _words(text: str) -> set[str]:
-    return {split_of(word) or word for word in words(text)}
+    return {split_named(word) or word for word in words(text)}

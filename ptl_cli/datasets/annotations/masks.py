@@ -38,7 +38,7 @@ def looks_like_mask(path: Path) -> bool:
 
 
 def moved_mask(pages: list[Picture], move: Move, fill: int) -> list[Picture]:
-    return [
-        replace(page, pixels=warp_mask(page.pixels, move.matrix, move.target, fill))
-        for page in pages
-    ]
+    if pages[0].indexing and pages[0].indexing.mode == "1":
+        fill = 0  # it cannot hold an ignore index
+    warped = (warp_mask(page.pixels, move.matrix, move.target, fill) for page in pages)
+    return [replace(page, pixels=own) for page, own in zip(pages, warped, strict=True)]

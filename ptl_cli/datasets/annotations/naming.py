@@ -7,11 +7,12 @@ from itertools import takewhile
 from typing import NamedTuple
 from unicodedata import normalize
 
+from ptl_cli.datasets.dataset import split_named
+
 _WORD = re.compile(r"train|test|val(?:id(?:ation)?)?|[^\W\d_]+|\d+")
 SURELY_FOR_LABELS = re.compile(r".*(mask|label|annot|truth|trimap|panoptic|pixelmap).*|gt(fine)?")
 _FOR_LABELS = re.compile(rf"{SURELY_FOR_LABELS.pattern}|segm.*|segs?|anns?|gtcoarse|manual|parts")
 _FOR_EITHER = re.compile(r".*(image|img|photo).*|rgb|sat|dir|ground|ing|png|jpe?g|tiff?")
-_SPLITS = ("train", "val", "test")
 
 
 class Core(NamedTuple):
@@ -26,7 +27,7 @@ def core_of(name: str) -> Core:
     own = words(stem_of(name).removesuffix("_L"))  # as in CamVid
     # What follows a label's word tells one image's several masks apart.
     leading = tuple(takewhile(lambda word: not _FOR_LABELS.fullmatch(word), own))
-    stem = tuple(word for word in _telling(leading or own) if split_of(word) is None)
+    stem = tuple(word for word in _telling(leading or own) if split_named(word) is None)
     return Core(folder_core(posixpath.dirname(name)), stem)
 
 
@@ -44,10 +45,6 @@ def words(text: str) -> tuple[str, ...]:
     return tuple(_WORD.findall(text.lower().replace("8bit", "")))
 
 
-def split_of(word: str) -> str | None:
-    return next((split for split in _SPLITS if word.startswith(split)), None)
-
-
 def stem_of(name: str) -> str:
     """macOS and Linux spell accents differently."""
     return normalize("NFC", name.rpartition("/")[2].rpartition(".")[0])
@@ -56,7 +53,11 @@ def stem_of(name: str) -> str:
 def copy_names(name: str, copies: int) -> list[str]:
     """The suffix stays and every copy is numbered, so no two inputs can share an output."""
     stem, suffix = posixpath.splitext(name)
-    return [name] if copies == 1 else [f"{stem}-{copy + 1}{suffix}" for copy in range(copies)]
+    return [own + suffix for own in copy_stems(stem, copies)]
+
+
+def copy_stems(stem: str, copies: int) -> list[str]:
+    return [stem] if copies == 1 else [f"{stem}-{copy + 1}" for copy in range(copies)]
 
 
 def label_name(label: str, image: str, output: str) -> str:
@@ -64,8 +65,8 @@ def label_name(label: str, image: str, output: str) -> str:
     old, new, own = map(stem_of, (image, output, label))
     if old == new:
         return label
-    if old in own:
-        renamed = own.replace(old, new, 1)
+    if whole := re.search(rf"(?<![^\W_]){re.escape(old)}(?![^\W_])", own):
+        renamed = own[: whole.start()] + new + own[whole.end() :]
     else:
         renamed = own + new.removeprefix(old) if new.startswith(old) else f"{new}_{own}"
     return posixpath.join(posixpath.dirname(label), renamed + posixpath.splitext(label)[1])

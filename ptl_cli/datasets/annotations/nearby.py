@@ -5,10 +5,12 @@ import logging
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from ptl_cli.datasets.annotations.layout import Layout, find_layout
-from ptl_cli.datasets.annotations.naming import folder_core, label_words, split_of, words
+from ptl_cli.datasets.annotations.naming import folder_core, label_words, words
+from ptl_cli.datasets.dataset import split_named
 
 _NAMED_LIKE_COCO = re.compile(r".*(coco|annot|instances|keypoints).*\.json|result\.json", re.I)
 _log = logging.getLogger(__name__)
@@ -21,7 +23,7 @@ def layout_of_image(image: Path) -> Layout:
     beside = [name for name, end in endings.items() if end == ".txt" or label_words(end)]
     found = find_layout(image.parent, [image.name, *beside])
     left_out = [name for name, end in endings.items() if end in (".json", ".xml")]
-    return Layout([image.name], found.texts, found.masks, {}, {}, found.keypoints, left_out)
+    return replace(found, images=[image.name], cocos={}, carried={}, left_out=left_out)
 
 
 def note_labels_outside(source: Path) -> None:
@@ -37,7 +39,7 @@ def _homes(source: Path) -> Iterator[Path]:
     """Where a set keeps its labels: beside its images, or above folders such as images/train."""
     for folder in source.parents[:3]:
         yield folder
-        if not all(map(split_of, folder_core(folder.name))):
+        if not all(map(split_named, folder_core(folder.name))):
             return
 
 

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from ptl_cli.datasets.annotations.masks import looks_like_mask
 from ptl_cli.datasets.annotations.naming import (
@@ -13,10 +13,10 @@ from ptl_cli.datasets.annotations.naming import (
     core_of,
     folder_core,
     label_words,
-    split_of,
     stem_of,
     words,
 )
+from ptl_cli.datasets.dataset import split_named
 from ptl_cli.errors import InputError
 
 Item = TypeVar("Item")
@@ -28,17 +28,25 @@ _PLAINLY_A_MASK = re.compile(
 _MAY_MARK = re.compile(r"mask|label|ann|truth|trimap|manual|seg|panoptic|pixelmap|gt|parts")
 
 
+class _Kind(NamedTuple):
+    """Files of one kind are all masks, or none is."""
+
+    folder: str
+    label_words: tuple[str, ...]
+    suffix: str
+
+
 def owners_of_masks(root: Path, images: list[str]) -> dict[str, str | None]:
     """For those of the `images` that are masks. A name alone may mislead, as a class's would."""
     marked = (name for name in images if _MAY_MARK.search(name.lower()))
-    groups = [names for kind, names in _grouped(marked, _kind).items() if kind[1] or kind[2]]
-    sure = {name for names in groups if looks_like_mask(root / names[0]) for name in names}
-    plain = {name for names in groups for name in names if _PLAINLY_A_MASK.fullmatch(name)}
-    if not (photos := [name for name in images if name not in sure and name not in plain]):
+    groups = [names for kind, names in _grouped(marked, _kind).items() if kind.label_words]
+    by_pixels = {name for names in groups if looks_like_mask(root / names[0]) for name in names}
+    by_name = {name for names in groups for name in names if _PLAINLY_A_MASK.fullmatch(name)}
+    if not (photos := [name for name in images if name not in by_pixels and name not in by_name]):
         return {}
-    search = _Search(root, photos if sure or plain else [])
-    owners = {name: search.owner(name) for name in sorted(sure | plain)}
-    strays = {name for name in sure if any(map(SURELY_FOR_LABELS.fullmatch, words(name)))}
+    search = _Search(root, photos if by_pixels or by_name else [])
+    owners = {name: search.owner(name) for name in sorted(by_pixels | by_name)}
+    strays = {name for name in by_pixels if any(map(SURELY_FOR_LABELS.fullmatch, words(name)))}
     return {name: owner for name, owner in owners.items() if owner or name in strays}
 
 
@@ -86,14 +94,13 @@ def _nearest(root: Path, label: str, images: list[str]) -> str:
 
 def _agree(first: tuple[str, ...], second: tuple[str, ...]) -> bool:
     """Whether two folders are not of different splits."""
-    own, other = (set(map(split_of, folder)) - {None} for folder in (first, second))
+    own, other = (set(map(split_named, folder)) - {None} for folder in (first, second))
     return not own or not other or own == other
 
 
-def _kind(name: str) -> tuple[str, tuple[str, ...], tuple[str, ...], str]:
-    """Files of one kind are all masks, or none is."""
-    folder = posixpath.dirname(name)
-    return folder, label_words(folder), label_words(stem_of(name)), posixpath.splitext(name)[1]
+def _kind(name: str) -> _Kind:
+    folder, suffix = posixpath.dirname(name), posixpath.splitext(name)[1]
+    return _Kind(folder, label_words(folder) + label_words(stem_of(name)), suffix)
 
 
 def _folder(name: str) -> tuple[str, ...]:

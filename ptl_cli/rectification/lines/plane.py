@@ -27,9 +27,8 @@ _DOUBT = 0.01  # of the right angle between the two directions
 
 @dataclass(frozen=True, eq=False)
 class Plane:
-    points: (
-        np.ndarray
-    )  # (2, 3): where its level lines vanish, to the right, and its upright ones, below
+    # (2, 3): where its level lines vanish, to the right, and its upright ones, below.
+    points: np.ndarray
     centre: np.ndarray  # of those lines, in pixels
     camera: Camera
 

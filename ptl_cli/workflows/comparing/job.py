@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ptl_cli.batch import OnProgress, ignore_progress, labelled
-from ptl_cli.datasets.sources import stem_of
-from ptl_cli.errors import InputError, PtlError
+from ptl_cli.batch import OnProgress, ignore_progress, in_stage
+from ptl_cli.datasets.sources import output_stem
+from ptl_cli.errors import InputError, PtlError, check_version
 from ptl_cli.images.write import write_pages
 from ptl_cli.networks.inspection import inspect_layers
 from ptl_cli.networks.network import Network
@@ -44,7 +44,7 @@ def compare(
     """
     if not options.is_network or current_team().size > 1:
         raise InputError("a comparison is of networks, in one process")
-    output = output or free_name(f"{stem_of(options.source)}-compare")
+    output = output or free_name(f"{output_stem(options.source)}-compare")
     recipe = {
         name: one for name, one in given_as_json(options).items() if name not in ("device", "seed")
     }
@@ -58,7 +58,7 @@ def compare(
     for seed in range(options.seed, options.seed + seeds):
         for line in table:
             own = replace(_for_row(options, line.row), seed=seed)
-            progress = labelled(on_progress, f"{line.row.title}, seed {seed}")
+            progress = in_stage(on_progress, f"{line.row.title}, seed {seed}")
             path = output / line.row.folder / f"seed-{seed}"
             if outcome := _trained(own, path, progress, like):
                 failures.update(outcome.failures)
@@ -75,13 +75,12 @@ def _check_same_recipe(output: Path, recipe: dict[str, object]) -> None:
         return
     try:
         record = json.loads((output / _RECORD).read_bytes())
-        earlier, is_newer = dict(record["options"]), record["version"] > VERSION
+        earlier, version = dict(record["options"]), int(record["version"])
     except (OSError, ValueError, KeyError, TypeError):
         raise InputError(
             f"{output} already exists, and is no comparison; choose another name"
         ) from None
-    if is_newer:
-        raise InputError(f"{output} was written by a newer ptl; upgrade to open it")
+    check_version(output, version, VERSION)
     for name in sorted(recipe.keys() | earlier.keys()):
         if recipe.get(name) != earlier.get(name):
             raise InputError(f"{output} was made with another {flag(name)}; choose another name")
@@ -117,7 +116,9 @@ def _trained(
 def _draw(output: Path, table: Sequence[Line]) -> None:
     for split in [name for name in ("test", "val") if table[0].accuracies(name)][:1]:
         errors = {line.row.title: [1 - one for one in line.accuracies(split)] for line in table}
-        write_pages(output / "errors.png", [draw_errors(errors, f"{split} error")])
+        write_pages(
+            output / "errors.png", [draw_errors(errors, f"{split} error: each seed, and the mean")]
+        )
     images = table[0].runs[0].arrays(DATA)["examples"]
     layers = {
         line.row.title: inspect_layers(Network.load(line.runs[0]), images)[0]

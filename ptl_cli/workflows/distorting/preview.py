@@ -6,24 +6,25 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from ptl_cli.batch import note_failures
+from ptl_cli.batch import note_failures, spread
 from ptl_cli.datasets.annotations import masks, yolo
 from ptl_cli.datasets.annotations.layout import Layout, find_layout
 from ptl_cli.datasets.annotations.naming import label_name
-from ptl_cli.datasets.distorted import find_origins
-from ptl_cli.datasets.files import Distorter
-from ptl_cli.datasets.folders import fill_folder
-from ptl_cli.datasets.record import recorded_originals
-from ptl_cli.datasets.sources import is_array_set, load_dataset, stem_of
+from ptl_cli.datasets.distorting.arrays import find_origins
+from ptl_cli.datasets.distorting.files import Distorter
+from ptl_cli.datasets.distorting.folders import fill_folder
+from ptl_cli.datasets.distorting.record import recorded_originals
+from ptl_cli.datasets.sources import is_array_set, load_dataset, output_stem
 from ptl_cli.errors import InputError
 from ptl_cli.geometry.homography import Size
 from ptl_cli.images.formats import is_image_name
 from ptl_cli.images.picture import Picture
+from ptl_cli.images.read import read_pages
 from ptl_cli.images.write import write_pages
 from ptl_cli.outputs import check_file, free_name
 from ptl_cli.reports.before_after import Shown, draw_before_after
-from ptl_cli.workflows.distorting.job import plan_files
 from ptl_cli.workflows.distorting.request import Request
+from ptl_cli.workflows.distorting.source import note_layout, plan_files
 
 _SHOWN_FILES, _SHOWN_OF_A_SET = 6, 8
 
@@ -32,7 +33,7 @@ def preview(request: Request) -> tuple[Path, int]:
     """Its name, and how many results it shows. Nothing else is written."""
     path, source = request.output, Path(request.source)
     if path is None or not is_image_name(path.name):
-        path = free_name(f"{stem_of(request.source)}-preview", ".png")
+        path = free_name(f"{output_stem(request.source)}-preview", ".png")
     check_file(path, request.overwrite, [source])
     if source.is_dir() and path.exists() and path.resolve().is_relative_to(source.resolve()):
         raise InputError(f"{path} is in the input, which is never replaced; choose another name")
@@ -42,10 +43,10 @@ def preview(request: Request) -> tuple[Path, int]:
 
 
 def _from_set(request: Request) -> list[tuple[Shown, Shown]]:
-    distortion = request.distortion()
+    distortion = request.distortion
     name, (split, rows) = next(iter(find_origins(load_dataset(request.source), distortion).items()))
     poses, pairs = distortion.poses(len(rows), name), []
-    for number in _spread(len(rows), _SHOWN_OF_A_SET):
+    for number in spread(len(rows), _SHOWN_OF_A_SET):
         original = Picture(split.pixels[rows[number]])
         pairs.append((Shown(original), Shown(distortion.of_pages([original], poses[number])[0])))
     return pairs
@@ -54,17 +55,18 @@ def _from_set(request: Request) -> list[tuple[Shown, Shown]]:
 def _from_files(request: Request, path: Path) -> list[tuple[Shown, Shown]]:
     plan = plan_files(request, request.output)
     before, layout = plan.distorter, plan.distorter.layout
+    note_layout(layout, request)
     if path.exists():
         check_file(path, True, [before.root / one for one in layout.own_labels(plan.images[0])])
     labelled = [n for n, name in enumerate(plan.images) if _has_labels(layout, name)]
     numbers = np.array(labelled or range(len(plan.images)))
     with TemporaryDirectory() as name:
         folder = Path(name)
-        result = fill_folder(plan, numbers[_spread(len(numbers), _SHOWN_FILES)], folder)
+        result = fill_folder(plan, numbers[spread(len(numbers), _SHOWN_FILES)], folder)
         note_failures(list(result.failures.values()))
         made = list(recorded_originals(folder).items())
-        chosen = [made[number] for number in _spread(len(made), _SHOWN_FILES)]
-        after = Distorter(folder, _written(folder, layout, made), before.distortion)
+        chosen = [made[number] for number in spread(len(made), _SHOWN_FILES)]
+        after = replace(before, root=folder, layout=_written(folder, layout, made), read=read_pages)
         return [(_shown(before, file), _shown(after, output)) for output, file in chosen]
 
 
@@ -101,7 +103,3 @@ def _shown(files: Distorter, name: str) -> Shown:
         marks += [line.mark for line in yolo.read_labels(root / text, size, layout.keypoints) or []]
     own_masks = [masks.read_mask(root / mask, size)[0] for mask in layout.masks.get(name, [])]
     return Shown(picture, marks, own_masks, Path(name).name)
-
-
-def _spread(count: int, most: int) -> list[int]:
-    return np.linspace(0, count - 1, min(count, most)).astype(int).tolist()

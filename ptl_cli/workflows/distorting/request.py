@@ -3,11 +3,12 @@
 import json
 import re
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from ptl_cli.datasets.distortion import Distortion, find_preset
+from ptl_cli.datasets.distorting.distortion import Distortion, find_preset
 from ptl_cli.datasets.sources import is_array_set, is_folder
 from ptl_cli.errors import InputError
 from ptl_cli.geometry.poses import camera_ranges
@@ -40,9 +41,12 @@ class Request:
     seed: int
     overwrite: bool
 
-    def distortion(self) -> Distortion:
+    def __post_init__(self) -> None:
         if not 0 <= self.min_visible <= 1:
             raise InputError(f"--min-visible must be from 0 to 1, got {self.min_visible}")
+
+    @cached_property
+    def distortion(self) -> Distortion:
         base = self._poses()
         if self.unwarped is not None:
             base = replace(base, unwarped_train=self.unwarped, unwarped_test=self.unwarped)
@@ -85,13 +89,15 @@ def _degrees(text: str, name: str) -> list[float]:
 
 def _matrix(given: str) -> list[list[float]]:
     """Numbers row by row, however they are bracketed; or a file of those, or of `--json` output."""
-    is_name = re.search(r"[^-+\d.eE\s,;()[\]]", given) and given.count(",") < 5
+    has_letters = re.search(r"[a-df-z/]", given, re.IGNORECASE)  # e is an exponent
+    is_name = has_letters and given.count(",") < 5
     try:
         text = Path(given).read_text(encoding="utf-8-sig") if is_name else given
         if text.lstrip().startswith("{"):
             text = str(json.loads(text)["matrix"])
         numbers = [float(word) for word in re.findall(r"[^][(),;\s]+", text)]
-        return np.reshape(numbers + [0, 0, 1] * (len(numbers) == 6), (3, 3)).tolist()
+        last_row = [0, 0, 1] if len(numbers) == 6 else []
+        return np.reshape(numbers + last_row, (3, 3)).tolist()
     except OSError as error:
         raise InputError(f"--matrix {given}: {error.strerror}") from None
     except (ValueError, KeyError):

@@ -10,13 +10,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from ptl_cli.datasets.listing import holds_rectified
 from ptl_cli.errors import InputError
 from ptl_cli.images.picture import Picture
 from ptl_cli.images.write import encode_pages
 from ptl_cli.outputs import check_folder, check_replaceable, names_inside, write_file
 from ptl_cli.workflows.inputs import Source
 from ptl_cli.workflows.rectify.destinations import Destination
-from ptl_cli.workflows.rectify.record import RECORD, VERSION, Entry, is_output_folder, read_record
+from ptl_cli.workflows.rectify.record import RECORD, VERSION, Entry, read_record
 from ptl_cli.workflows.rectify.request import Recipe, Request
 
 
@@ -28,7 +29,7 @@ class Mirror(Destination):
     ) -> None:
         super().__init__(path)
         check_folder(path, request.overwrite or request.resume, inputs)
-        earlier = read_record(path / RECORD) if is_output_folder(path) else {}
+        earlier = read_record(path / RECORD) if holds_rectified(path) else {}
         self._earlier = names_inside(earlier.get("written", []))
         ours = {RECORD, *self._earlier} if earlier else set()
         check_replaceable(path, [RECORD, *places.values()], ours)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from ptl_cli.datasets.sources import is_folder, stem_of
+from ptl_cli.datasets.sources import is_folder, output_stem
 from ptl_cli.errors import InputError
 from ptl_cli.images.formats import FORMATS, format_of
 from ptl_cli.outputs import check_file, free_name
@@ -22,7 +22,7 @@ def choose_destination(
     is_set = sources[0].member is not None
     is_single = len(sources) == 1 and not is_set and not is_folder(first)
     places = _places(sources, wanted)
-    stem = f"{stem_of(first)}-rectified" if len(set(request.inputs)) == 1 else "rectified"
+    stem = f"{output_stem(first)}-rectified" if len(set(request.inputs)) == 1 else "rectified"
     usual = places[sources[0]].suffix if is_single else ".npz" if is_set and not wanted else ""
     path = request.output or (Path(stem + usual) if request.resume else free_name(stem, usual))
     suffix = "" if path.is_dir() else path.suffix.lower()

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ptl_cli.datasets.listing import RECTIFIED
 from ptl_cli.errors import InputError
 from ptl_cli.geometry.homography import Size
 from ptl_cli.images.read import MOST_PIXELS
@@ -14,7 +15,7 @@ from ptl_cli.rectification.methods import SavedFit
 from ptl_cli.rectification.result import Rectified
 
 VERSION = 1
-RECORD = Path("results.json")
+RECORD = Path(RECTIFIED)
 Entry = dict[str, Any]
 
 
@@ -51,13 +52,6 @@ def read_record(path: Path) -> dict[str, Any]:
     if (version := record.get("version", VERSION)) not in range(VERSION + 1):
         raise InputError(f"{path} has version {version!r}, but this ptl reads up to {VERSION}")
     return record
-
-
-def is_output_folder(folder: Path) -> bool:
-    try:
-        return "written" in read_record(folder / RECORD)
-    except InputError:
-        return False
 
 
 def saved_fits(path: Path) -> Callable[[str, int], SavedFit]:

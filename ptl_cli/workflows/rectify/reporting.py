@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ptl_cli.batch import page_name
 from ptl_cli.errors import InputError, PtlError
 from ptl_cli.geometry.homography import Size
 from ptl_cli.images.formats import format_of
@@ -86,7 +87,7 @@ def _shown(source: Source, entry: Entry, rectifier: Rectifier) -> Shown:
             ]
     except PtlError:
         pass  # the entry's reason says why
-    name = Path(source.name).name + (f", page {entry['page']}" if "page" in entry else "")
+    name = page_name(Path(source.name).name, entry.get("page"))
     confidence = "" if entry["confidence"] is None else f", confidence {entry['confidence']:.2f}"
     if entry["matrix"] is None:
         return Shown(name, f"failed: {entry['reason']}", image, reference)

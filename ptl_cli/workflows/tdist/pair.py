@@ -11,10 +11,10 @@ from ptl_cli.geometry.homography import Size, local_affine
 from ptl_cli.geometry.warp import warp_image
 from ptl_cli.images.formats import format_of
 from ptl_cli.outputs import check_file, free_name
-from ptl_cli.rectification.threads import side_by_side
 from ptl_cli.tangent.comparison import Comparison, compare
 from ptl_cli.tangent.options import DistanceOptions
 from ptl_cli.tangent.sweep import Sweep, sweep
+from ptl_cli.threads import side_by_side
 from ptl_cli.workflows.tdist.inputs import read_one
 
 _LEAST_OVERLAP = 0.01

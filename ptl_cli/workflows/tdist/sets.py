@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ptl_cli.batch import OnProgress, Progress, labelled, slices
+from ptl_cli.batch import OnProgress, Progress, in_stage, slices
 from ptl_cli.errors import InputError
 from ptl_cli.outputs import free_name
 from ptl_cli.tangent.memory import usable_bytes
@@ -55,7 +55,7 @@ def compare_sets(
     rows, columns = ([thumbnail.name for thumbnail in read[side][0]] for side in (0, -1))
     _check_result(len(rows), len(columns), top, output)  # files may have had many pages
 
-    metric, comparing = Metric(space, options.variant), labelled(on_progress, "comparing")
+    metric, comparing = Metric(space, options.variant), in_stage(on_progress, "comparing")
     neighbours = _nearest(metric, stacks[0], stacks[-1], top, comparing) if top else None
     if output and neighbours:
         tables.write_neighbours(output, rows, columns, neighbours)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ptl_cli.batch import OnProgress, ignore_progress, labelled, map_in_order
+from ptl_cli.batch import OnProgress, ignore_progress, in_stage, map_in_order, page_name
 from ptl_cli.datasets.listing import note_left_out, skipping_outputs
 from ptl_cli.datasets.sources import is_array_set, is_member, load_dataset
 from ptl_cli.errors import InputError, PtlError
@@ -14,7 +14,7 @@ from ptl_cli.geometry.homography import Size
 from ptl_cli.images.find import find_images
 from ptl_cli.tangent.space import Space, limited, resized
 from ptl_cli.workflows.inputs import Source, members_of
-from ptl_cli.workflows.tdist.inputs import split_of
+from ptl_cli.workflows.tdist.inputs import set_and_split
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Thumbnail:
 def find_sources(name: str) -> list[Source]:
     if is_array_set(name):
         return members_of(load_dataset(name))
-    if chosen := split_of(name):
+    if chosen := set_and_split(name):
         dataset, split = load_dataset(chosen[0]), chosen[1]
         if split not in dataset.splits:
             raise InputError(f"{name}: no such split; it has {' and '.join(dataset.splits)}")
@@ -49,14 +49,14 @@ def read_thumbnails(
     def read(source: Source) -> list[Thumbnail]:
         pages, found = source.pages(), []
         for number, page in enumerate(pages, 1):
-            name = f"{source.name}, page {number}" if len(pages) > 1 else source.name
+            name = page_name(source.name, number if len(pages) > 1 else None)
             size = Size.of(page.pixels)
             found.append(Thumbnail(name, size, resized(page.shown(), limited(size, side))))
         return found
 
     thumbnails, failures = [], {}
     tiny = sources[0].member is not None
-    reading = labelled(on_progress, "reading") if len(sources) > 1 else ignore_progress
+    reading = in_stage(on_progress, "reading") if len(sources) > 1 else ignore_progress
     results = map_in_order(read, sources, reading, holds_gil=tiny)
     for result, source in zip(results, sources, strict=True):
         if isinstance(result, PtlError):

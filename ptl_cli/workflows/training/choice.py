@@ -50,10 +50,11 @@ def _by_data(options: TrainOptions, source: Source, sample: Sample) -> tuple[str
     if not isinstance(source, FolderSource):
         return "cnn", False
     side = min(max(sample.size), options.size or max(sample.size))
+    what = "the images are" if side == max(sample.size) else "--size is"
     if side <= _PHOTO_SIDE:
-        _log.info("Chose --model cnn, since the images are small: about %s px", side)
+        _log.info("Chose --model cnn, since %s small: about %s px", what, side)
         return "cnn", False
     pretrained = options.pretrained is None
     chosen = _USUAL_BACKBONE + " --pretrained" * pretrained
-    _log.info("Chose --model %s, since the images are large: about %s px", chosen, side)
+    _log.info("Chose --model %s, since %s large: about %s px", chosen, what, side)
     return _USUAL_BACKBONE, pretrained

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from textwrap import shorten
@@ -12,7 +12,7 @@ import numpy as np
 
 from ptl_cli.datasets import groups
 from ptl_cli.datasets.dataset import Subset
-from ptl_cli.datasets.distortion import Distortion
+from ptl_cli.datasets.distorting.distortion import Distortion
 from ptl_cli.datasets.splits import hold_out
 from ptl_cli.networks.preprocessing import Preprocessing
 from ptl_cli.runs import folder
@@ -78,7 +78,9 @@ class TrainingData:
             run.write(folder.HELD_OUT, json.dumps(names, indent=0).encode())
 
 
-def choose_held_out(loaded: Mapping[str, Loaded], options: TrainOptions) -> dict[str, np.ndarray]:
+def choose_held_out(
+    loaded: Mapping[str, Loaded], classes: Sequence[str], options: TrainOptions
+) -> dict[str, np.ndarray]:
     train = loaded["train"]
     labels, together = train.examples.labels, _groups(train, options.group)
     rows = np.arange(len(labels))
@@ -91,10 +93,9 @@ def choose_held_out(loaded: Mapping[str, Loaded], options: TrainOptions) -> dict
         seed = options.seed if name == "val" else 0
         chosen = hold_out(labels[rows], together[rows], share, seed)
         held[name], rows = rows[chosen], rows[~chosen]
-        if lacking := len(np.setdiff1d(labels, labels[held[name]])):
-            _log.info(
-                "%s of the classes have too few distinct images to spare any for %s", lacking, name
-            )
+        if lacking := [classes[one] for one in np.setdiff1d(labels, labels[held[name]])]:
+            cause = "too few distinct images, since those alike in name or look stay together"
+            _log.info("No %s images for %s: %s", name, shorten(", ".join(lacking), 60), cause)
     for name, split in loaded.items():
         if name != "train" and (count := np.isin(split.digests, train.digests).sum()):
             _log.info(

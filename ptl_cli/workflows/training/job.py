@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ptl_cli.batch import OnProgress, ignore_progress, note_failures
-from ptl_cli.datasets.distortion import parse_distortion, stored_distortion
+from ptl_cli.datasets.distorting.distortion import parse_distortion, stored_distortion
 from ptl_cli.errors import InputError
-from ptl_cli.geometry.poses import CornerMoves
+from ptl_cli.geometry.poses import check_strength
 from ptl_cli.networks.preprocessing import Preprocessing
 from ptl_cli.networks.team import Team, connected, current_team
 from ptl_cli.runs import folder
@@ -51,7 +51,7 @@ def train(
         destination.check()
     if team.size > 1 and not options.is_network:
         raise InputError(f"{options.model} trains in one process; run it without torchrun")
-    CornerMoves(options.augment or 0)  # which checks it
+    check_strength(options.augment or 0)
     with connected(team, options.device):
         if options.is_network:
             return _train_network(options, destination, team, on_progress, like)
@@ -79,7 +79,7 @@ def _train_network(
     _log.info("%s", network.plan_of(trainer, data.summary(options)))
     if team.leads:
         path = destination.claim(
-            model.model.name if model.model.is_backbone else options.layer_kind
+            options.layer_kind if model.model.name == "cnn" else model.model.name
         )
         settings = network.settings_of(trainer) | shared_settings(options, data)
         with folder.writing_run(path, settings) as new:
@@ -102,7 +102,7 @@ def _divided(
     source: Source, preprocessing: Preprocessing, options: TrainOptions, on_progress: OnProgress
 ) -> TrainingData:
     loaded = source.load(preprocessing, on_progress)
-    held = choose_held_out(loaded, options)
+    held = choose_held_out(loaded, source.classes, options)
     data = TrainingData(source.classes, preprocessing, source.distortion, loaded, held)
     note_failures(data.failures)
     return data

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from ptl_cli.datasets.sources import stem_of
+from ptl_cli.datasets.sources import output_stem
 from ptl_cli.errors import InputError
 from ptl_cli.outputs import free_name
 from ptl_cli.runs import folder
@@ -42,7 +42,7 @@ class Destination:
         return self.output
 
     def _free(self, kind: str) -> Path:
-        return free_name(folder.HOME / f"{stem_of(self.source)}-{kind}")
+        return free_name(folder.HOME / f"{output_stem(self.source)}-{kind}")
 
 
 def shared_settings(options: TrainOptions, data: TrainingData) -> dict[str, Any]:

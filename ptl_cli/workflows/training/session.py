@@ -63,7 +63,8 @@ def finish(trainer: Trainer, run: Run | None, data: TrainingData, started: float
     pace = len(data.splits["train"]) / fmean(epoch.seconds for epoch in trainer.history)
     results = Results(trainer.kept.val_accuracy, accuracy, time.perf_counter() - started, pace)
     if run:
-        write_pages(run.path / folder.CURVES, [draw_curves(trainer.history, run.path.name)])
+        title = "/".join(run.path.parts[-2:])
+        write_pages(run.path / folder.CURVES, [draw_curves(trainer.history, title)])
         if network.layers:
             views = draw_stored_examples(run, network.to(torch.device("cpu")))
             write_pages(run.path / folder.VIEWS, [views])

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ptl_cli.batch import OnProgress, labelled, map_in_order
+from ptl_cli.batch import OnProgress, in_stage, map_in_order, spread
 from ptl_cli.datasets import groups
 from ptl_cli.datasets.cache import Fitting, cached_photos
 from ptl_cli.datasets.dataset import Examples
-from ptl_cli.datasets.distorted import MOST_BYTES, distort_dataset, undistorted
-from ptl_cli.datasets.distortion import Distortion
+from ptl_cli.datasets.distorting.arrays import MOST_BYTES, distort_dataset, undistorted
+from ptl_cli.datasets.distorting.distortion import Distortion
+from ptl_cli.datasets.distorting.record import recorded_originals
 from ptl_cli.datasets.labelled import Posed, class_numbers, list_labelled
 from ptl_cli.datasets.labels import number_labels
-from ptl_cli.datasets.record import recorded_originals
 from ptl_cli.datasets.sources import is_folder, load_dataset
 from ptl_cli.datasets.splits import digest
 from ptl_cli.errors import InputError, PtlError
@@ -99,8 +99,8 @@ class FolderSource:
 
     def sample(self) -> Sample:
         train = self._listed["train"]
-        spread = np.unique(np.linspace(0, len(train) - 1, _SAMPLED_FILES).astype(int)).tolist()
-        outcomes = list(map_in_order(lambda n: Sample.of_picture(train.pages(n)[0]), spread))
+        chosen = spread(len(train), _SAMPLED_FILES)
+        outcomes = list(map_in_order(lambda n: Sample.of_picture(train.pages(n)[0]), chosen))
         if not (samples := [one for one in outcomes if not isinstance(one, PtlError)]):
             raise InputError(f"the images in {self.name} cannot be used; {outcomes[0]}")
         return Sample.common(samples)
@@ -111,7 +111,7 @@ class FolderSource:
             key = name, preprocessing, self.distortion
             fitting = Fitting(preprocessing.fitted, preprocessing.shape, preprocessing.dtype, key)
             posed = Posed.drawn(listed, name, self.distortion)
-            cached = cached_photos(posed, fitting, labelled(on_progress, f"reading {name}"))
+            cached = cached_photos(posed, fitting, in_stage(on_progress, f"reading {name}"))
             names = [listed.names[number] for number in cached.files]
             examples = Examples(cached.rows["image"], self._labels[name][cached.files])
             digests, origins = np.array(cached.rows["digest"]), _origins(listed.root, names)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ptl_cli.batch import OnProgress, labelled
+from ptl_cli.batch import OnProgress, in_stage
 from ptl_cli.datasets.dataset import Examples, Subset
 from ptl_cli.runs import folder
 from ptl_cli.workflows.training.data import TrainingData
@@ -42,18 +42,18 @@ def train_tangent(
 
     fitting_from, val, metrics, val_accuracy = time.perf_counter(), data.splits.get("val"), [], None
     if val:
-        validating = labelled(on_progress, "validating")
+        validating = in_stage(on_progress, "validating")
         trials = estimator.trials(*unit(data.splits["train"]), unit(val).images, given, validating)
         metrics = [{**tried, "val_accuracy": _accuracy(said, val)} for tried, said in trials]
         chosen, predicted = _chosen(trials, val.labels)
         estimator.set_params(**chosen)
         val_accuracy = _accuracy(predicted, val)
-    estimator.fit(*unit(whole), labelled(on_progress, "fitting"))
+    estimator.fit(*unit(whole), in_stage(on_progress, "fitting"))
     pace = len(whole) / (time.perf_counter() - fitting_from)
 
     test, test_accuracy = data.splits.get("test"), None
     if test:
-        scores = estimator.class_scores(unit(test).images, labelled(on_progress, "testing"))
+        scores = estimator.class_scores(unit(test).images, in_stage(on_progress, "testing"))
         test_accuracy = _accuracy(scores.argmax(axis=1), test)
 
     results = Results(val_accuracy, test_accuracy, time.perf_counter() - destination.started, pace)

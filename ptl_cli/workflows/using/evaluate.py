@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ptl_cli.batch import OnProgress, ignore_progress, labelled
-from ptl_cli.datasets.distortion import Distortion, parse_distortion, stored_distortion
+from ptl_cli.batch import OnProgress, ignore_progress, in_stage
+from ptl_cli.datasets.distorting.distortion import Distortion, parse_distortion, stored_distortion
 from ptl_cli.datasets.labelled import Posed, class_numbers
-from ptl_cli.datasets.sources import stem_of
+from ptl_cli.datasets.sources import output_stem
 from ptl_cli.errors import InputError, PtlError
 from ptl_cli.images.write import write_pages
 from ptl_cli.outputs import check_folder, check_replaceable, free_name, writing_folder
@@ -40,7 +40,7 @@ class EvalOptions:
 
 
 @dataclass
-class Marks:
+class Scoresheet:
     confusion: np.ndarray  # true class by predicted class
     digests: list[int] = field(default_factory=list)
     mistakes: list[Mistake] = field(default_factory=list)
@@ -59,21 +59,21 @@ def evaluate(
     on_progress: OnProgress = ignore_progress,
 ) -> dict[str, Any]:
     """Writes the pictures, and returns the figures."""
-    output = output or free_name(f"{stem_of(str(run.path))}-eval")
+    output = output or free_name(f"{output_stem(str(run.path))}-eval")
     check_folder(output, overwrite, [Path(options.data)] if options.data else [])
     check_replaceable(output, _FILES, _FILES if (output / _RECORD).is_file() else [])
     distortion, seed = _distortion(run, options)
     source, split = options.data, options.split
     trial = given_images(source, split, distortion) if source else own_images(run, split)
     model = load_model(run.path, options.device)
-    marks = _marked(model, trial, distortion, on_progress)
+    sheet = _scored(model, trial, distortion, on_progress)
     figures = {"run": str(run.path), "data": trial.description, "output": str(output)}
-    record = figures | _figures(marks, model.names) | {"trained_on": _trained_on(run, marks)}
+    record = figures | _figures(sheet, model.names) | {"trained_on": _trained_on(run, sheet)}
     with writing_folder(output, _FILES) as aside:
-        title = f"{run.path.name}: {marks.accuracy:.2%}"
-        write_pages(aside / _CONFUSION, [draw_confusion(marks.confusion, model.names, title)])
-        if marks.mistakes:
-            write_pages(aside / _MISTAKES, [draw_mistakes(marks.mistakes)])
+        title = f"{run.path.name}: {sheet.accuracy:.2%}"
+        write_pages(aside / _CONFUSION, [draw_confusion(sheet.confusion, model.names, title)])
+        if sheet.mistakes:
+            write_pages(aside / _MISTAKES, [draw_mistakes(sheet.mistakes)])
         if options.sweeps:
             accuracies = [_at_strength(model, trial, one, seed, on_progress) for one in STRENGTHS]
             points = zip(STRENGTHS, accuracies, strict=True)
@@ -95,57 +95,57 @@ def _distortion(run: Run, options: EvalOptions) -> tuple[Distortion | None, int]
 def _at_strength(
     model: Model, trial: Trial, strength: float, seed: int, on_progress: OnProgress
 ) -> float:
-    progress = labelled(on_progress, f"strength {strength}")
-    return _marked(model, trial, Distortion(strength, seed=seed), progress).accuracy
+    progress = in_stage(on_progress, f"strength {strength}")
+    return _scored(model, trial, Distortion(strength, seed=seed), progress).accuracy
 
 
-def _marked(
+def _scored(
     model: Model, trial: Trial, distortion: Distortion | None, on_progress: OnProgress
-) -> Marks:
+) -> Scoresheet:
     if not trial.numbers:
         raise InputError(f"{trial.description}: no images are left; give DATA to evaluate on")
     names = [trial.listed.labels[number] for number in trial.numbers]
     truths = class_numbers(names, model.names, trial.description)
-    marks = Marks(np.zeros((len(model.names),) * 2, int))
+    sheet = Scoresheet(np.zeros((len(model.names),) * 2, int))
     read = Posed.drawn(trial.listed, trial.split, distortion).pages
     for one in score_all(model, trial.numbers, read, on_progress):
         if isinstance(one, Failed):
-            marks.failures.append(one.reason)
+            sheet.failures.append(one.reason)
             continue
         truth, said = truths[one.item], one.shares.argmax()
-        marks.confusion[truth, said] += 1
-        marks.digests.append(one.digest)
+        sheet.confusion[truth, said] += 1
+        sheet.digests.append(one.digest)
         if said != truth:
             name = Path(trial.listed.names[trial.numbers[one.item]]).name
             labels = model.names[truth], model.names[said]
-            marks.mistakes.append(Mistake(name, *labels, one.shares[said], one.pixels))
-            marks.mistakes.sort(key=lambda mistake: -mistake.score)
-            del marks.mistakes[_MOST_MISTAKES:]
-    if not marks.digests:
-        raise PtlError(f"none of the images could be used; {marks.failures[0]}")
-    return marks
+            sheet.mistakes.append(Mistake(name, *labels, one.shares[said], one.pixels))
+            sheet.mistakes.sort(key=lambda mistake: -mistake.score)
+            del sheet.mistakes[_MOST_MISTAKES:]
+    if not sheet.digests:
+        raise PtlError(f"none of the images could be used; {sheet.failures[0]}")
+    return sheet
 
 
-def _figures(marks: Marks, classes: Sequence[str]) -> dict[str, Any]:
+def _figures(sheet: Scoresheet, classes: Sequence[str]) -> dict[str, Any]:
     """A class with no images has no accuracy, and no part in the balanced one."""
-    counts, rights = marks.confusion.sum(axis=1).tolist(), marks.confusion.diagonal().tolist()
+    counts, rights = sheet.confusion.sum(axis=1).tolist(), sheet.confusion.diagonal().tolist()
     per_class = {
         name: {"accuracy": right / count, "count": count}
         for name, right, count in zip(classes, rights, counts, strict=True)
         if count
     }
     return {
-        "accuracy": marks.accuracy,
+        "accuracy": sheet.accuracy,
         "balanced_accuracy": float(np.mean([one["accuracy"] for one in per_class.values()])),
         "count": sum(counts),
         "per_class": per_class,
         "classes": classes,
-        "confusion": marks.confusion.tolist(),
-        "failures": marks.failures,
+        "confusion": sheet.confusion.tolist(),
+        "failures": sheet.failures,
     }
 
 
-def _trained_on(run: Run, marks: Marks) -> int | None:
+def _trained_on(run: Run, sheet: Scoresheet) -> int | None:
     """How many of the images the model learned from. Version 1 runs cannot tell."""
     learned = run.arrays(DATA).get("digests")
-    return None if learned is None else int(np.isin(marks.digests, learned).sum())
+    return None if learned is None else int(np.isin(sheet.digests, learned).sum())

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from ptl_cli.datasets.sources import stem_of
+from ptl_cli.datasets.sources import output_stem
 from ptl_cli.errors import InputError, PtlError
 from ptl_cli.networks.network import Network
 from ptl_cli.outputs import check_file, check_suffix, free_name, write_file
@@ -30,7 +30,7 @@ def export(run: Run, output: Path | None, overwrite: bool) -> tuple[Path, Path]:
         raise InputError(
             "exporting needs the extra [onnx]: pip install onnx onnxscript onnxruntime"
         )
-    output = output or free_name(stem_of(str(run.path)), ".onnx")
+    output = output or free_name(output_stem(str(run.path)), ".onnx")
     check_suffix(output, ".onnx")
     script = output.with_name(f"{output.stem}_predict.py")
     source = _SCRIPT.read_text().replace('"model.onnx"', ascii(output.name)).encode()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ptl_cli.datasets.distortion import Distortion, stored_distortion
+from ptl_cli.datasets.distorting.distortion import Distortion, stored_distortion
 from ptl_cli.datasets.labelled import Listed, list_labelled
 from ptl_cli.errors import InputError
 from ptl_cli.runs.folder import DATA, HELD_OUT, Run

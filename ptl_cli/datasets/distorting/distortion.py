@@ -71,23 +71,24 @@ class Distortion:
         return plan_warps(matrices, sources, targets, self.filters_evenly)
 
     def warp(
-        self, images: np.ndarray, plan: WarpPlan, fill: ArrayLike | None, many: bool = False
+        self, images: np.ndarray, plan: WarpPlan, fill: ArrayLike | None, compiled: bool = False
     ) -> np.ndarray:
-        """(n, H, W, C) images. Only if there are `many` in all does the compiled warp repay."""
-        method: Method = "bicubic" if self.projective else "compiled" if many else "bilinear"
+        """(n, H, W, C) images. The `compiled` warp repays only if there are many in all."""
+        method: Method = "bicubic" if self.projective else "compiled" if compiled else "bilinear"
         size = self.kind.output_size(Size.of(images[0]))
         return warp_planes(images[:, None], plan, size, fill, method)[:, 0]
 
-    def of_page(self, page: Picture, plan: WarpPlan, many: bool = False) -> Picture:
-        warped = self.warp(page.pixels[None], plan, as_pixel(self.fill, page.pixels), many)
+    def of_page(self, page: Picture, plan: WarpPlan, compiled: bool = False) -> Picture:
+        warped = self.warp(page.pixels[None], plan, as_pixel(self.fill, page.pixels), compiled)
         return replace(page, pixels=warped[0])
 
     def of_pages(
-        self, pages: Sequence[Picture], pose: np.ndarray, many: bool = False
+        self, pages: Sequence[Picture], pose: np.ndarray, compiled: bool = False
     ) -> list[Picture]:
         """All in the same pose."""
         return [
-            self.of_page(one, self.plan(pose[None], [Size.of(one.pixels)]), many) for one in pages
+            self.of_page(one, self.plan(pose[None], [Size.of(one.pixels)]), compiled)
+            for one in pages
         ]
 
 

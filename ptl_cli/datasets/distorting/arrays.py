@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptl_cli.batch import map_in_order, slices
+from ptl_cli.batch import map_or_raise, slices
 from ptl_cli.datasets.dataset import Dataset, Split
-from ptl_cli.datasets.distortion import Distortion
-from ptl_cli.datasets.splits import find_sources
-from ptl_cli.errors import InputError, PtlError
+from ptl_cli.datasets.distorting.distortion import Distortion
+from ptl_cli.datasets.splits import original_numbers
+from ptl_cli.errors import InputError
 from ptl_cli.geometry.homography import Size
 from ptl_cli.images.colours import as_pixel
 
@@ -32,12 +32,14 @@ def distort_dataset(dataset: Dataset, distortion: Distortion) -> Dataset:
     if _total_bytes(origins, distortion) > MOST_BYTES:
         limit = f"the limit of {MOST_BYTES >> 30} GiB"
         raise InputError(f"the distorted set would pass {limit}; use fewer --copies")
-    many = has_many(dataset, distortion)
-    splits = {name: _distorted(origin, name, distortion, many) for name, origin in origins.items()}
+    compiled = repays_compiling(dataset, distortion)
+    splits = {
+        name: _distorted(origin, name, distortion, compiled) for name, origin in origins.items()
+    }
     return replace(dataset, splits=splits)
 
 
-def has_many(dataset: Dataset, distortion: Distortion) -> bool:
+def repays_compiling(dataset: Dataset, distortion: Distortion) -> bool:
     origins = find_origins(dataset, distortion)
     count = sum(len(rows) for _, rows in origins.values())
     return count >= _MANY_IMAGES or _total_bytes(origins, distortion) >= _MANY_BYTES
@@ -48,7 +50,7 @@ def undistorted(dataset: Dataset, distortion: Distortion | None) -> Dataset:
     if distortion is None or (distortion.copies == 1 and not distortion.projective):
         return dataset
     splits = {
-        name: Split(split.images[rows], split.labels[rows], find_sources(split)[rows])
+        name: Split(split.images[rows], split.labels[rows], original_numbers(split)[rows])
         for name, (split, rows) in find_origins(dataset, distortion).items()
     }
     return replace(dataset, splits=splits)
@@ -81,21 +83,20 @@ def _output_bytes(split: Split, distortion: Distortion) -> int:
     return pixels * split.pixels[0, 0, 0].nbytes
 
 
-def _distorted(origin: Origin, name: str, distortion: Distortion, many: bool) -> Split:
+def _distorted(origin: Origin, name: str, distortion: Distortion, compiled: bool) -> Split:
     split, rows = origin
     size, poses = Size.of(split.pixels[0]), distortion.poses(len(rows), name)
     width, height = distortion.kind.output_size(size)
     warped = np.empty((len(rows), height, width, split.pixels.shape[3]), split.images.dtype)
-    matrices, fill = np.empty((len(rows), 3, 3)), as_pixel(distortion.fill, split.pixels)
+    matrices = np.empty((len(rows), 3, 3))
+    fill = as_pixel(distortion.fill, split.pixels)
 
     def warp_chunk(chunk: slice) -> None:
         plan = distortion.plan(poses[chunk], [size])
         matrices[chunk] = plan.matrices
-        warped[chunk] = distortion.warp(split.pixels[rows[chunk]], plan, fill, many)
+        warped[chunk] = distortion.warp(split.pixels[rows[chunk]], plan, fill, compiled)
 
     chunks = slices(len(rows), min(_CHUNK_BYTES // warped[0].nbytes, _CHUNK_IMAGES))
-    for outcome in map_in_order(warp_chunk, chunks):
-        if isinstance(outcome, PtlError):
-            raise outcome
+    list(map_or_raise(warp_chunk, chunks))
     images = warped if split.images.ndim == 4 else warped[..., 0]
-    return Split(images, split.labels[rows], find_sources(split)[rows], matrices)
+    return Split(images, split.labels[rows], original_numbers(split)[rows], matrices)

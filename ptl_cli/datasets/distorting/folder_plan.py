@@ -1,30 +1,22 @@
 """Which files of a folder become which outputs, in which poses."""
 
 import hashlib
-import logging
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
-from ptl_cli.datasets.annotations.layout import Layout, find_layout, without_labels
 from ptl_cli.datasets.annotations.naming import copy_names, label_name
-from ptl_cli.datasets.annotations.nearby import note_labels_outside
 from ptl_cli.datasets.dataset import SPLITS, split_named
-from ptl_cli.datasets.files import Distorter, Task
-from ptl_cli.datasets.listing import note_left_out, skipping_outputs
-from ptl_cli.datasets.record import RECORD
-from ptl_cli.errors import InputError
-from ptl_cli.images.find import walk
+from ptl_cli.datasets.distorting.files import Distorter, Task
+from ptl_cli.datasets.distorting.record import RECORD
 
 _CHUNK_FILES, _CHUNK_BYTES = 32, 2**20
-_log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclass
 class FolderPlan:
     distorter: Distorter
     val_is_test: bool = False
@@ -53,7 +45,7 @@ class FolderPlan:
     def key(self) -> str:
         """Differs whenever the outputs' names or poses, or the settings, do."""
         own, layout = self.distorter, self.distorter.layout
-        settings = own.root.resolve(), own.distortion, own.min_visible, own.mask_fill, own.many
+        settings = own.root.resolve(), own.distortion, own.min_visible, own.mask_fill, own.compiled
         hashed = hashlib.sha1(ascii((settings, layout.keypoints)).encode(), usedforsecurity=False)
         for name in self.images:
             hashed.update(ascii([name, *layout.own_labels(name), *layout.cocos_of(name)]).encode())
@@ -94,33 +86,3 @@ class FolderPlan:
         except OSError:
             return 0, 0  # reading it will say why
         return status.st_size, status.st_ctime_ns
-
-
-def folder_layout(source: Path, target: Path | None, copies: int, labels: bool) -> Layout:
-    if target and _holds_inputs(target, source):
-        raise InputError(f"{target} holds some of the input; write to a folder of its own")
-    names = walk(source, skipping_outputs(target))
-    layout = find_layout(source, names, copies) if labels else without_labels(names)
-    if not layout.images:
-        raise InputError(f"{source}: no images in this folder")
-    note_left_out(layout.left_out, "is neither a photo nor a label that ptl can move")
-    if layout.has_labels:
-        _note_labels(layout)
-    elif labels:
-        note_labels_outside(source)
-    return layout
-
-
-def _holds_inputs(target: Path, source: Path) -> bool:
-    is_inside = target.is_dir() and target.resolve().is_relative_to(source.resolve())
-    return is_inside and not (target / RECORD).exists() and any(walk(target, lambda _: False))
-
-
-def _note_labels(layout: Layout) -> None:
-    masks = sum(map(len, layout.masks.values()))
-    counts = {"YOLO files": len(layout.texts), "COCO files": len(layout.cocos), "masks": masks}
-    found = "; ".join(f"{kind}: {count:,}" for kind, count in counts.items() if count)
-    _log.info("Labels move with the images (%s)", found)
-    for coco in layout.cocos.values():
-        if omissions := coco.omissions():
-            _log.info("Leaving out of %s: %s", coco.path, "; ".join(omissions))

@@ -11,8 +11,8 @@ import numpy as np
 from ptl_cli.datasets.annotations import masks, yolo
 from ptl_cli.datasets.annotations.layout import Layout
 from ptl_cli.datasets.annotations.naming import label_name
-from ptl_cli.datasets.distortion import Distortion
-from ptl_cli.datasets.record import matrix_fields
+from ptl_cli.datasets.distorting.distortion import Distortion
+from ptl_cli.datasets.distorting.record import matrix_fields
 from ptl_cli.errors import PtlError
 from ptl_cli.geometry.homography import Size
 from ptl_cli.geometry.shapes import MIN_VISIBLE, Move
@@ -52,12 +52,12 @@ class Distorter:
     distortion: Distortion
     min_visible: float = MIN_VISIBLE
     mask_fill: int = 0
-    many: bool = False
+    compiled: bool = False
     read: Callable[[Path], list[Picture]] = read_pages
 
     def run(self, tasks: Sequence[Task], save: Save) -> Iterator[Made | PtlError]:
         for group in self._read_in_groups(tasks):
-            plans = self._plans([one for one in group if isinstance(one, _Read)])
+            plans = iter(self._plans([one for one in group if isinstance(one, _Read)]))
             for one in group:
                 try:
                     yield self._made(one, next(plans), save) if isinstance(one, _Read) else one
@@ -82,18 +82,20 @@ class Distorter:
                 yield group
                 group, values = [], 0
 
-    def _plans(self, files: list[_Read]) -> Iterator[list[list[WarpPlan]]]:
+    def _plans(self, files: list[_Read]) -> list[list[list[WarpPlan]]]:
         """For each file, each copy and each page."""
+        if not files:
+            return []
         poses = [pose for task, pages in files for pose in task.poses for _ in pages]
         sizes = [Size.of(one.pixels) for task, pages in files for _ in task.poses for one in pages]
         whole = self.distortion.plan(np.array(poses), sizes)
         each = (whole.only(slice(number, number + 1)) for number in range(len(poses)))
-        for task, pages in files:
-            yield [[next(each) for _ in pages] for _ in task.poses]
+        return [[[next(each) for _ in pages] for _ in task.poses] for task, pages in files]
 
     def _made(self, file: _Read, plans: list[list[WarpPlan]], save: Save) -> Made:
-        (task, pages), made = file, Made()
-        size, warp = Size.of(pages[0].pixels), partial(self.distortion.of_page, many=self.many)
+        task, pages = file
+        size, made = Size.of(pages[0].pixels), Made()
+        warp = partial(self.distortion.of_page, compiled=self.compiled)
         lines, own_masks = self._labels(task.name, size, made)
         for output, own in zip(task.outputs, plans, strict=True):
             move, labels = self.move(own[0].matrices[0], size), {}
@@ -107,7 +109,7 @@ class Distorter:
             names = [label_name(name, task.name, output) for name in labels]
             for name, data in zip(names, labels.values(), strict=True):
                 save(name, data)
-            matrices = matrix_fields([plan.matrices[0] for plan in own])
+            matrices = matrix_fields([plan.matrices[0].tolist() for plan in own])
             names += self.layout.cocos_of(task.name)
             made.copies.append({"output": output, **matrices, "size": size, "labels": names})
         return made

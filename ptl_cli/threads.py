@@ -1,4 +1,4 @@
-"""Sharing the cores during a fit."""
+"""Sharing the cores within one piece of work."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator

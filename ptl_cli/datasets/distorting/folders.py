@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ptl_cli.batch import OnProgress, Progress, ignore_progress, map_in_order
-from ptl_cli.datasets.folder_plan import FolderPlan
-from ptl_cli.datasets.journal import Entry, Journal, as_line
+from ptl_cli.batch import OnProgress, Progress, ignore_progress, map_or_raise
+from ptl_cli.datasets.distorting.folder_plan import FolderPlan
+from ptl_cli.datasets.distorting.journal import Entry, Journal, as_line
+from ptl_cli.datasets.distorting.record import RECORD, as_text, recorded_files
 from ptl_cli.datasets.listing import note_left_out
-from ptl_cli.datasets.record import RECORD, as_text, recorded_files
 from ptl_cli.errors import PtlError
 from ptl_cli.geometry.homography import Size
 from ptl_cli.outputs import check_replaceable, names_inside, resumable_folder, write_file
@@ -79,14 +79,12 @@ def _worked(
     # Here, so that forked workers inherit the poses and the compiled warp.
     if are_small and chunks:
         yield work(chunks.pop(0))
-    for outcome in map_in_order(work, chunks, holds_gil=are_small):
-        if isinstance(outcome, PtlError):
-            raise outcome
-        yield outcome
+    yield from map_or_raise(work, chunks, holds_gil=are_small)
 
 
 def _work_on(plan: FolderPlan, folder: Path, chunk: np.ndarray) -> list[tuple[int, bytes]]:
-    numbers, written, folders, lines = chunk.tolist(), dict[str, int](), set[str](), []
+    written: dict[str, int] = {}  # the sizes of the current file's outputs
+    folders: set[str] = set()
 
     def save(name: str, data: bytes) -> None:
         if (parent := name.rpartition("/")[0]) not in folders:
@@ -95,6 +93,7 @@ def _work_on(plan: FolderPlan, folder: Path, chunk: np.ndarray) -> list[tuple[in
         with open(f"{folder}/{name}", "wb") as file:  # noqa: PTH123, since pathlib's time shows
             written[name] = file.write(data)
 
+    numbers, lines = chunk.tolist(), []
     stamps = list(map(plan.stamp, numbers))  # before reading, so that no later edit is missed
     outcomes = plan.distorter.run(list(map(plan.task, numbers)), save)
     for number, stamp, made in zip(numbers, stamps, outcomes, strict=True):

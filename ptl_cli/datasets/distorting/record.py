@@ -5,18 +5,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from ptl_cli.errors import InputError
+from ptl_cli.errors import InputError, check_version
 
 VERSION = 1
 RECORD = "homographies.jsonl"
 
 
-def matrix_fields(matrices: list[np.ndarray]) -> dict[str, Any]:
+def matrix_fields(matrices: list[Any]) -> dict[str, Any]:
     """A file's matrices for JSON. Pages share a pose, but their sizes may differ."""
-    pages = {"page_matrices": [matrix.tolist() for matrix in matrices]} if len(matrices) > 1 else {}
-    return {"matrix": matrices[0].tolist(), **pages}
+    pages = {"page_matrices": matrices} if len(matrices) > 1 else {}
+    return {"matrix": matrices[0], **pages}
 
 
 def as_text(file: str, fields: dict[str, Any]) -> str:
@@ -40,8 +38,7 @@ def _lines(folder: Path) -> Iterator[tuple[str, str, list[str]]]:
     try:
         with (folder / RECORD).open(encoding="utf-8-sig") as file:
             for line in map(json.loads, filter(str.strip, file)):
-                if line.get("version", VERSION) > VERSION:
-                    raise InputError(f"{folder} was written by a newer ptl; upgrade to open it")
+                check_version(folder, line.get("version", VERSION), VERSION)
                 yield str(line["file"]), str(line["output"]), list(map(str, line.get("labels", [])))
     except InputError:
         raise

@@ -1,0 +1,1 @@
+"""Distorting sets and files: the settings, and the jobs that apply them."""

@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from ptl_cli.datasets.dataset import SPLITS, split_named
-from ptl_cli.datasets.distorting.arrays import repays_compiling, undistorted
+from ptl_cli.datasets.distorting.arrays import find_origins, repays_compiling, undistorted
 from ptl_cli.datasets.distorting.distortion import Distortion
 from ptl_cli.datasets.labels import label_names
 from ptl_cli.datasets.listing import holds_results, note_left_out, note_skipped
@@ -79,12 +79,15 @@ def list_labelled(source: str, distortion: Distortion | None = None) -> dict[str
         return _list_class_folders(source)
     given = load_dataset(source)
     dataset = undistorted(given, distortion)
+    compiled = False
+    if distortion:
+        compiled = repays_compiling(find_origins(given, distortion), distortion)
     return {
         name: Listed(
             [f"{source}:{name}:{number}" for number in range(len(split))],
             label_names(dataset, name),
             pixels=split.pixels,
-            compiled=distortion is not None and repays_compiling(given, distortion),
+            compiled=compiled,
         )
         for name, split in dataset.splits.items()
     }

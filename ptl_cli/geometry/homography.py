@@ -39,8 +39,8 @@ def quadrilateral_from_unit(corners: np.ndarray) -> np.ndarray:
     first, second, third, fourth = (corners[..., number, :] for number in range(4))
     # The far corner fixes w at its two neighbours, which are the images of the axes' unit points.
     to_first, to_second, to_fourth = first - third, second - third, fourth - third
-    area = _cross(to_second, to_fourth)
-    second_w, fourth_w = _cross(to_first, to_fourth) / area, _cross(to_second, to_first) / area
+    area = cross(to_second, to_fourth)
+    second_w, fourth_w = cross(to_first, to_fourth) / area, cross(to_second, to_first) / area
     matrices = np.empty((*area.shape, 3, 3))
     matrices[..., :2, 0] = second * second_w[..., None] - first
     matrices[..., :2, 1] = fourth * fourth_w[..., None] - first
@@ -52,7 +52,7 @@ def quadrilateral_from_unit(corners: np.ndarray) -> np.ndarray:
 def is_convex(corners: np.ndarray) -> np.ndarray:
     """Whether (..., 4, 2) corners turn clockwise at every one of them, so also are not mirrored."""
     sides = corners.take(_NEXT_CORNER, axis=-2) - corners
-    return _cross(sides, sides.take(_NEXT_CORNER, axis=-2)).min(axis=-1) > 0
+    return cross(sides, sides.take(_NEXT_CORNER, axis=-2)).min(axis=-1) > 0
 
 
 def rescaled(matrix: np.ndarray) -> np.ndarray:
@@ -61,7 +61,7 @@ def rescaled(matrix: np.ndarray) -> np.ndarray:
     return matrix / np.where(last > 1e-12, last, 1)
 
 
-def _cross(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def cross(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return first[..., 0] * second[..., 1] - first[..., 1] * second[..., 0]
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ptl_cli.geometry.homography import Size, frame_corners
+from ptl_cli.geometry.homography import Size, cross, frame_corners
 
 
 def overlap(source: Size, target: Size, target_from_source: np.ndarray) -> np.ndarray:
@@ -45,7 +45,7 @@ def without_spikes(polygon: np.ndarray) -> np.ndarray:
     """Clipping a concave polygon can leave a path that runs along the cut and back again."""
     while len(polygon) >= 3:
         before, after = (np.roll(polygon, step, axis=0) - polygon for step in (1, -1))
-        is_straight = abs(before[:, 0] * after[:, 1] - before[:, 1] * after[:, 0]) < 1e-6
+        is_straight = abs(cross(before, after)) < 1e-6
         is_spike = is_straight & ((before * after).sum(axis=1) > -1e-9)
         if not is_spike.any():
             return polygon

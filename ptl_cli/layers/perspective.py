@@ -9,7 +9,14 @@ from torch import Tensor, nn
 
 from ptl_cli.errors import InputError
 from ptl_cli.layers.sampler import at_least_float32, sample
-from ptl_cli.layers.sampling import Backend, Interpolation, Padding, Sampling, check_choices
+from ptl_cli.layers.sampling import (
+    KEYS_ALPHA,
+    Backend,
+    Interpolation,
+    Padding,
+    Sampling,
+    check_choices,
+)
 
 _VIEW_SPREAD = 0.025  # of each entry of a new view, around the identity
 _MIX_LEAK = 0.02  # the share of a new layer's output that comes from views after the first
@@ -45,7 +52,7 @@ class PerspectiveLayer(nn.Module):
         mix: bool = True,
         per_channel: bool = False,
         interpolation: Interpolation = "bilinear",
-        alpha: float = -0.75,
+        alpha: float = KEYS_ALPHA,
         padding: Padding = "zeros",
         output_size: int | tuple[int, int] | None = None,
         backend: Backend = "auto",

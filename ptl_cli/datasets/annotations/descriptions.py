@@ -74,11 +74,12 @@ def relisted(root: Path, name: str, index: ImageIndex, copies: int) -> bytes | N
     """A list of images, by path or by stem, with a line for each copy. None for other text."""
     text = (root / name).read_text(encoding="utf-8-sig", errors="replace")
     lines = [line.strip() for line in text.splitlines() if line.strip()]
-    if 2 * sum(bool(index.files(line)) or index.has_stem(line) for line in lines) <= len(lines):
+    named = [(line, index.files(line)) for line in lines]
+    if 2 * sum(bool(files) or index.has_stem(line) for line, files in named) <= len(lines):
         return None
     listed = []
-    for line in lines:
-        if not (files := index.files(line)):
+    for line, files in named:
+        if not files:
             listed += copy_stems(line, copies)
         elif re.match(r"/|[A-Za-z]:", line):  # which leads to the original
             own = posixpath.relpath(files[0], posixpath.dirname(name) or ".")

@@ -32,15 +32,14 @@ def distort_dataset(dataset: Dataset, distortion: Distortion) -> Dataset:
     if _total_bytes(origins, distortion) > MOST_BYTES:
         limit = f"the limit of {MOST_BYTES >> 30} GiB"
         raise InputError(f"the distorted set would pass {limit}; use fewer --copies")
-    compiled = repays_compiling(dataset, distortion)
+    compiled = repays_compiling(origins, distortion)
     splits = {
         name: _distorted(origin, name, distortion, compiled) for name, origin in origins.items()
     }
     return replace(dataset, splits=splits)
 
 
-def repays_compiling(dataset: Dataset, distortion: Distortion) -> bool:
-    origins = find_origins(dataset, distortion)
+def repays_compiling(origins: dict[str, Origin], distortion: Distortion) -> bool:
     count = sum(len(rows) for _, rows in origins.values())
     return count >= _MANY_IMAGES or _total_bytes(origins, distortion) >= _MANY_BYTES
 

@@ -96,9 +96,7 @@ def _shown(files: Distorter, name: str) -> Shown:
     root, layout = files.root, files.layout
     picture = files.read(root / name)[0]
     size = Size.of(picture.pixels)
-    marks = [
-        mark for one in layout.cocos.values() if name in one.entries for mark in one.marks(name)
-    ]
+    marks = [mark for one in layout.cocos_of(name) for mark in layout.cocos[one].marks(name)]
     if text := layout.texts.get(name):
         marks += [line.mark for line in yolo.read_labels(root / text, size, layout.keypoints) or []]
     own_masks = [masks.read_mask(root / mask, size)[0] for mask in layout.masks.get(name, [])]

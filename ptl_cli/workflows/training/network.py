@@ -42,10 +42,11 @@ def new_network(
 def new_trainer(
     network: Network, options: TrainOptions, data: TrainingData, team: Team, like: Run | None = None
 ) -> Trainer:
+    if like:
+        return _trainer(network, _stored_training(like), data, options.seed, team)
     pixels = math.prod(data.preprocessing.size)
     training = training_of(options.recipe, network.model, len(data.splits["train"]), pixels)
-    training = _stored_training(like) if like else _overridden(training, options)
-    return _trainer(network, training, data, options.seed, team)
+    return _trainer(network, _overridden(training, options), data, options.seed, team)
 
 
 def _stored_training(run: Run) -> Training:

@@ -2,13 +2,14 @@
 
 import hashlib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core import event
+from numba.extending import register_jitable
 
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
@@ -29,9 +30,17 @@ def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     )
 
 
+def share_with_kernels(functions: Iterable[Callable[..., Any]]) -> None:
+    """Lets kernels call these plain functions, and get the same bits as Python does."""
+    for function in functions:
+        register_jitable(error_model="numpy", _nrt=False, forceinline=True, fastmath=False)(
+            function
+        )
+
+
 def compile_kernel(
-    function: Callable[..., None], signature: tuple[Any, ...], purpose: str
-) -> Callable[..., None]:
+    function: Callable[..., Any], signature: tuple[Any, ...], purpose: str
+) -> Callable[..., Any]:
     """Compile `function` for one signature, or load it from the disk cache."""
     # numba names the cache after the function, and would miss edits to helpers in other files.
     digest = _source_digest(Path(function.__code__.co_filename).parent)

@@ -387,7 +387,7 @@ def test_no_network_is_one_line_with_the_fix(ptl, monkeypatch):
         ("a.png --preset nope", "paper-mnist"),
         ("a.png --preset paper-mnist --strength 0.1", "not both"),
         (". -o in --overwrite", "holds some of the input"),
-        ("in --matrix 1,0,0,0,1,0,-.07,0,1 --keep-in-frame", "horizon"),
+        ("a.png --matrix 1,0,0,0,1,0,-.07,0,1 --keep-in-frame", "horizon"),
         ("in -o in --overwrite", "also an input"),
         ("in -o . --overwrite", "holds the input"),
         ("empty", "no images"),

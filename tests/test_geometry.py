@@ -7,7 +7,6 @@ from ptl_cli.geometry.homography import UNIT_SQUARE, Size, frame_corners, projec
 from ptl_cli.geometry.poses import CameraTurns, CornerMoves, ProjectiveMnist, kept_in_frame
 from ptl_cli.geometry.theta import matrix_from_theta, theta_from_matrix
 from ptl_cli.geometry.warp import resize_matrix, warp_image, warp_planes
-from ptl_cli.geometry.warp_plan import plan_warps
 
 SIZE = Size(90, 40)
 pose_matrices = CornerMoves(0).matrices
@@ -70,7 +69,9 @@ def test_projective_poses_have_the_benchmarks_ranges(rng):
     drawn = [np.sqrt(across * down), np.sqrt(across / down), shear, reach]
     np.testing.assert_allclose(np.min(drawn, axis=1), [1, 1 / 1.5, -1.5, 0], atol=0.02)
     np.testing.assert_allclose(np.max(drawn, axis=1), [2, 1.5, 1.5, 0.8], atol=0.02)
-    np.testing.assert_allclose(project(kind.matrices(poses, (28, 28)), np.full((1, 2), 13.5)), 31.5)
+    np.testing.assert_allclose(
+        project(kind.matrices(poses, Size(28, 28)), np.full((1, 2), 13.5)), 31.5
+    )
 
 
 @pytest.mark.parametrize(
@@ -82,9 +83,9 @@ def test_the_compiled_warp_is_opencvs_to_within_rounding(rng, shape):
     matrices = pose_matrices(draw_poses(rng, 40, 0.45), size)
     horizon = [[1, 0, 0], [0, 1, 0], [-0.07, 0, 1]]
     matrices[:4] = np.eye(3), np.diag([0.1, 0.1, 1]), np.full((3, 3), np.nan), horizon
-    plan = plan_warps(matrices, size, (31, 47))
     plain, compiled = (
-        warp_planes(images, plan, Size(31, 47), 9, method) for method in ("bilinear", "compiled")
+        warp_planes(images, matrices, Size(31, 47), 9, method)
+        for method in ("bilinear", "compiled")
     )
     np.testing.assert_allclose(np.float32(compiled), plain, atol=1 if shape[4] == "u1" else 0.1)
 

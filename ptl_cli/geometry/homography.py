@@ -1,12 +1,13 @@
 """Homographies as (..., 3, 3) arrays. x is the column, y the row; pixel centres are at integers."""
 
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+Point = tuple[float, float]
 UNIT_SQUARE = np.array([[0.0, 0.0], [1.0, 0.0], [1.0, 1.0], [0.0, 1.0]])
-_IDENTITY, _AXES, _NEXT_CORNER = np.eye(3), np.eye(2), np.array([1, 2, 3, 0])
+_IDENTITY, _NEXT_CORNER = np.eye(3), np.array([1, 2, 3, 0])
 
 
 class Size(NamedTuple):
@@ -16,6 +17,10 @@ class Size(NamedTuple):
     @classmethod
     def of(cls, image: np.ndarray) -> Self:
         return cls(image.shape[1], image.shape[0])
+
+    @property
+    def centre(self) -> Point:
+        return (self.width - 1) / 2, (self.height - 1) / 2
 
 
 def pixels_from_unit(size: Size) -> np.ndarray:
@@ -36,17 +41,14 @@ def project(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 def quadrilateral_from_unit(corners: np.ndarray) -> np.ndarray:
     """Takes the unit square to (..., 4, 2) `corners`, with w = 1 at the first."""
-    first, second, third, fourth = (corners[..., number, :] for number in range(4))
+    # Transposed, one pose unpacks into plain numbers, which are far quicker than arrays.
+    (x0, x1, x2, x3), (y0, y1, y2, y3) = corners.T
     # The far corner fixes w at its two neighbours, which are the images of the axes' unit points.
-    to_first, to_second, to_fourth = first - third, second - third, fourth - third
-    area = cross(to_second, to_fourth)
-    second_w, fourth_w = cross(to_first, to_fourth) / area, cross(to_second, to_first) / area
-    matrices = np.empty((*area.shape, 3, 3))
-    matrices[..., :2, 0] = second * second_w[..., None] - first
-    matrices[..., :2, 1] = fourth * fourth_w[..., None] - first
-    matrices[..., :2, 2] = first
-    matrices[..., 2, 0], matrices[..., 2, 1], matrices[..., 2, 2] = second_w - 1, fourth_w - 1, 1
-    return matrices
+    area = (x1 - x2) * (y3 - y2) - (y1 - y2) * (x3 - x2)
+    w1 = ((x0 - x2) * (y3 - y2) - (y0 - y2) * (x3 - x2)) / area
+    w3 = ((x1 - x2) * (y0 - y2) - (y1 - y2) * (x0 - x2)) / area
+    across, down = (x1 * w1 - x0, y1 * w1 - y0, w1 - 1), (x3 * w3 - x0, y3 * w3 - y0, w3 - 1)
+    return np.array([across, down, (x0, y0, area / area)]).T
 
 
 def is_convex(corners: np.ndarray) -> np.ndarray:
@@ -80,11 +82,17 @@ def affine(linear: np.ndarray | float, shift: np.ndarray | float = 0.0) -> np.nd
     return matrix
 
 
-def in_pixels(matrices: np.ndarray, unit: ArrayLike, origin: np.ndarray) -> np.ndarray:
+def in_pixels(matrices: np.ndarray, unit: Point, origin: Point) -> np.ndarray:
     """From coordinates with that origin and unit along x and y. The identity stays exact."""
-    scales = np.asarray(unit)[..., None]
-    frame, back = affine(_AXES * scales, origin), affine(_AXES / scales, -origin / unit)
+    frame, back = _frame_and_back(unit, origin)
     return rescaled(_IDENTITY + frame @ (matrices - _IDENTITY) @ back)
+
+
+@lru_cache
+def _frame_and_back(unit: Point, origin: Point) -> tuple[np.ndarray, np.ndarray]:
+    (width, height), (left, top) = unit, origin
+    back = [[1 / width, 0, -left / width], [0, 1 / height, -top / height], [0, 0, 1]]
+    return np.array([[width, 0, left], [0, height, top], [0, 0, 1]], float), np.array(back)
 
 
 def rotation(radians: np.ndarray | float) -> np.ndarray:

@@ -1,11 +1,12 @@
 """Kinds of random pose. A pose is a few numbers, which give a matrix for an image of any size.
 
-Matrices map input pixels to output pixels. `sizes` is one width and height, or one for each pose.
+Matrices map input pixels to output pixels. They are made for one pose or for many.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +16,7 @@ from ptl_cli.geometry.homography import (
     UNIT_SQUARE,
     Size,
     affine,
+    frame_corners,
     in_pixels,
     is_convex,
     project,
@@ -25,19 +27,24 @@ from ptl_cli.geometry.homography import (
 
 Degrees = float | Sequence[float]  # one angle, or the lowest and the highest
 DEFAULT_STRENGTH, DEFAULT_FOV = 0.2, 60.0
+_ALWAYS_CONVEX = 0.25  # below this strength, no corner can reach the diagonal
 _ANGLE_LIMITS = {"tilt": (-90, 90), "pan": (-90, 90), "roll": (-361, 361), "fov": (0, 180)}
+
+
+class Random(Protocol):
+    def uniform(self, low: float, high: float, size: tuple[int, ...], /) -> np.ndarray: ...
 
 
 class Poses(ABC):
     @abstractmethod
-    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray: ...
+    def draw(self, rng: Random, count: int) -> np.ndarray: ...
 
     @abstractmethod
     def rest(self) -> ArrayLike:
         """The pose whose matrix is exactly the identity."""
 
     @abstractmethod
-    def matrices(self, poses: np.ndarray, sizes: ArrayLike) -> np.ndarray: ...
+    def matrices(self, poses: np.ndarray, size: Size) -> np.ndarray: ...
 
     def output_size(self, size: Size) -> Size:
         return size
@@ -55,7 +62,9 @@ class CornerMoves(Poses):
     def __post_init__(self) -> None:
         check_strength(self.strength)
 
-    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
+    def draw(self, rng: Random, count: int) -> np.ndarray:
+        if self.strength < _ALWAYS_CONVEX:
+            return UNIT_SQUARE + rng.uniform(-self.strength, self.strength, (count, 4, 2))
         poses, pending = np.empty((count, 4, 2)), np.arange(count)
         while len(pending):
             moves = rng.uniform(-self.strength, self.strength, (len(pending), 4, 2))
@@ -66,8 +75,8 @@ class CornerMoves(Poses):
     def rest(self) -> ArrayLike:
         return UNIT_SQUARE
 
-    def matrices(self, poses: np.ndarray, sizes: ArrayLike) -> np.ndarray:
-        return in_pixels(quadrilateral_from_unit(poses), sizes, np.full(2, -0.5))
+    def matrices(self, poses: np.ndarray, size: Size) -> np.ndarray:
+        return in_pixels(quadrilateral_from_unit(poses), size, (-0.5, -0.5))
 
 
 @dataclass(frozen=True)
@@ -86,9 +95,9 @@ class CameraTurns(Poses):
                 wanted = f"{name} must lie between {low} and {high} degrees, the lower end first"
                 raise InputError(f"{wanted}; got {span[0]:g}:{span[1]:g}")
 
-    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
+    def draw(self, rng: Random, count: int) -> np.ndarray:
         low, high = np.radians(self.ranges).T
-        return rng.uniform(low, high, (count, 4))
+        return low + (high - low) * rng.uniform(0, 1, (count, 4))
 
     def rest(self) -> ArrayLike:
         return 0, 0, 0, 1
@@ -99,14 +108,21 @@ class CameraTurns(Poses):
         tilts = np.linspace(0, tilt)
         return bool((np.sin(pan) * np.cos(tilts) + np.sin(tilts)).max() * np.tan(fov / 2) >= 0.999)
 
-    def matrices(self, poses: np.ndarray, sizes: ArrayLike) -> np.ndarray:
-        (tilt, pan, roll, fov), sizes = poses.T, np.asarray(sizes)
-        turned = np.tile(np.eye(3), (len(poses), 1, 1))
-        turned[:, :, 0] = np.c_[np.cos(pan), np.sin(pan) * np.sin(tilt), np.sin(pan) * np.cos(tilt)]
-        turned[:, 1:, 1] = np.c_[np.cos(tilt), -np.sin(tilt)]
-        turned[:, 2, :2] *= np.tan(fov / 2)[:, None]  # depth, over the camera's distance
-        turned[:, :2] = rotation(-roll) @ turned[:, :2]
-        return in_pixels(turned, sizes.max(axis=-1, keepdims=True) / 2, (sizes - 1) / 2)
+    def matrices(self, poses: np.ndarray, size: Size) -> np.ndarray:
+        (cos_tilt, cos_pan, cos_roll, _), (sin_tilt, sin_pan, sin_roll, _) = (
+            np.cos(poses.T),
+            np.sin(poses.T),
+        )
+        depth = np.tan(poses.T[3] / 2)  # of a unit step, over the camera's distance
+        x, y = cos_pan, sin_pan * sin_tilt
+        across = (
+            x * cos_roll + y * sin_roll,
+            y * cos_roll - x * sin_roll,
+            sin_pan * cos_tilt * depth,
+        )
+        down = cos_tilt * sin_roll, cos_tilt * cos_roll, -sin_tilt * depth
+        turned = np.array([across, down, (0 * depth, 0 * depth, 0 * depth + 1)]).T
+        return in_pixels(turned, (max(size) / 2,) * 2, size.centre)
 
 
 @dataclass(frozen=True)
@@ -120,22 +136,21 @@ class GivenMatrix(Poses):
         if np.linalg.matrix_rank(matrix) < 3:
             raise InputError("the matrix has no inverse, so it would leave nothing of an image")
 
-    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
+    def draw(self, rng: Random, count: int) -> np.ndarray:
         return np.tile(np.array(self.matrix, float), (count, 1, 1))
 
     def rest(self) -> ArrayLike:
         return np.eye(3)
 
-    def matrices(self, poses: np.ndarray, sizes: ArrayLike) -> np.ndarray:
+    def matrices(self, poses: np.ndarray, size: Size) -> np.ndarray:
         """With the sign that puts in front what is at the output's centre, or else the input's."""
-        centres = np.ones((len(poses), 3))
-        centres[:, :2] = (np.asarray(sizes) - 1) / 2
-        shown = np.linalg.solve(poses, centres[..., None])[..., 0]
+        centre = np.array([*size.centre, 1])
+        shown = np.linalg.inv(poses) @ centre
         with np.errstate(all="ignore"):
-            places = shown[:, :2] / shown[:, 2:]
-        is_inside = ((places >= 0) & (places <= 2 * centres[:, :2])).all(axis=1)
-        w = np.where(is_inside, shown[:, 2], (poses[:, 2] * centres).sum(axis=1))
-        return rescaled(poses * np.where(w < 0, -1, 1)[:, None, None])
+            places = shown[..., :2] / shown[..., 2:]
+        is_inside = ((places >= 0) & (places <= 2 * centre[:2])).all(axis=-1)
+        w = np.where(is_inside, shown[..., 2], poses[..., 2, :] @ centre)
+        return rescaled(poses * np.where(w < 0, -1, 1)[..., None, None])
 
 
 class ProjectiveMnist(Poses):
@@ -143,7 +158,7 @@ class ProjectiveMnist(Poses):
 
     _CANVAS = 64 / 28
 
-    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
+    def draw(self, rng: Random, count: int) -> np.ndarray:
         turn, shear, scale, aspect, b, c = rng.uniform(-1, 1, (count, 6)).T
         scale, aspect = 2 ** ((scale + 1) / 2), 1.5**aspect
         poses = np.tile(np.eye(3), (count, 1, 1))
@@ -156,10 +171,13 @@ class ProjectiveMnist(Poses):
     def rest(self) -> ArrayLike:
         return np.eye(3)
 
-    def matrices(self, poses: np.ndarray, sizes: ArrayLike) -> np.ndarray:
-        canvas = np.rint(np.multiply(sizes, self._CANVAS))
-        centred = affine(1, np.floor((canvas - sizes) / 2))
-        return rescaled(in_pixels(poses, canvas / 2, (canvas - 1) / 2) @ centred)
+    def matrices(self, poses: np.ndarray, size: Size) -> np.ndarray:
+        canvas = self.output_size(size)
+        centred, unit = (
+            affine(1, np.subtract(canvas, size) // 2),
+            (canvas.width / 2, canvas.height / 2),
+        )
+        return rescaled(in_pixels(poses, unit, canvas.centre) @ centred)
 
     def output_size(self, size: Size) -> Size:
         return Size(*(round(side * self._CANVAS) for side in size))
@@ -189,13 +207,13 @@ def check_can_keep_in_frame(kind: Poses) -> None:
         raise InputError(f"{cause}; lower the fov, or do not keep it in frame")
 
 
-def kept_in_frame(matrices: np.ndarray, sources: ArrayLike, targets: ArrayLike) -> np.ndarray:
+def kept_in_frame(matrices: np.ndarray, source: Size, target: Size) -> np.ndarray:
     """Shrink and shift each, no more than it takes to bring all its image's corners inside."""
-    corners = project(matrices, UNIT_SQUARE * np.expand_dims(sources, -2) - 0.5) + 0.5
+    corners = project(matrices, frame_corners(source)) + 0.5
     if not np.isfinite(corners).all():
         raise InputError("the horizon crosses the image, so it cannot be kept in the frame")
-    low, high = corners.min(axis=1), corners.max(axis=1)
-    scale = 1 / np.maximum(((high - low) / targets).max(axis=1, keepdims=True), 1)
+    low, high = corners.min(axis=-2), corners.max(axis=-2)
+    scale = 1 / np.maximum(((high - low) / target).max(axis=-1, keepdims=True), 1)
     centre, reach = (low + high) / 2, (high - low) / 2 * scale
-    shift = np.clip(centre, reach, targets - reach) - centre * scale + (scale - 1) / 2
+    shift = np.clip(centre, reach, target - reach) - centre * scale + (scale - 1) / 2
     return affine(scale[..., None] * np.eye(2), shift) @ matrices

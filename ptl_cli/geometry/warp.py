@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ptl_cli.geometry.homography import Size, affine
-from ptl_cli.geometry.warp_plan import WarpPlan, plan_warps
+from ptl_cli.geometry.warp_plan import NO_INVERSE, Row, plan_warp
 
 # "compiled" is "bilinear" in a third of the time, to within rounding, but takes 0.3 s to load.
 # "bicubic" does not filter.
@@ -34,20 +34,20 @@ def warp_image(
     `size` is the output's, by default the input's. `fill` is a pixel value for what lies outside
     the input, by default zeros: black, or transparent.
     """
-    size = size or Size.of(image)
-    plan = plan_warps(matrix[None], Size.of(image), size)
-    return warp_planes(image[None, None], plan, size, fill)[0, 0]
+    return warp_planes(image[None, None], matrix[None], size or Size.of(image), fill)[0, 0]
 
 
 def warp_planes(
     images: np.ndarray,
-    plan: WarpPlan,
+    matrices: np.ndarray,
     size: Size,
     fill: ArrayLike | None = None,
     method: Method = "bilinear",
+    evenly: bool = False,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The same for (n, planes, H, W, C) images. `fill` broadcasts to (planes, C)."""
+    """The same for (n, planes, H, W, C) images. `fill` broadcasts to (planes, C). For `evenly`,
+    see `plan_warp`."""
     count, planes, _, _, channels = images.shape
     shape = count, planes, size.height, size.width, channels
     warped = np.empty(shape, images.dtype) if out is None else out
@@ -58,19 +58,14 @@ def warp_planes(
     if method == "compiled":
         from ptl_cli.geometry import warp_kernel
 
-        if warp_kernel.takes(images):
-            warp_kernel.warp(warped, images, plan, blank)
-            remaining = (plan.reductions > 1).nonzero()[0].tolist()
+        remaining = warp_kernel.warp(warped, images, matrices, blank, evenly)
     warp = _warp_with_alpha if channels in (2, 4) else _warp
     for i in remaining:
-        own = plan.only(i)
         for output, image, border in zip(warped[i], images[i], blank.tolist(), strict=True):
-            if own.matrices.tolist() == _IDENTITY and output.shape == image.shape:
+            if matrices[i].tolist() == _IDENTITY and output.shape == image.shape:
                 output[:] = image
-                continue
-            if own.inverses.any():
-                warp(output, image, own, border, method)
-            _clear_beyond_horizon(output, own.inverses, border)
+            else:
+                warp(output, image, matrices[i], border, method == "bicubic", evenly)
     return warped
 
 
@@ -79,7 +74,7 @@ def warp_mask(mask: np.ndarray, matrix: np.ndarray, size: Size, fill: float = 0)
     border = [fill] * mask.shape[2]
     warped = cv2.warpPerspective(mask, matrix, size, flags=cv2.INTER_NEAREST, borderValue=border)
     warped = np.atleast_3d(warped)
-    _clear_beyond_horizon(warped, np.linalg.inv(matrix), border)
+    _clear_beyond_horizon(warped, np.linalg.inv(matrix)[2], border)
     return warped
 
 
@@ -90,21 +85,39 @@ def resize_matrix(source: Size, target: Size) -> np.ndarray:
 
 
 def _warp(
-    warped: np.ndarray, image: np.ndarray, plan: WarpPlan, border: list[float], method: Method
+    warped: np.ndarray,
+    image: np.ndarray,
+    matrix: np.ndarray,
+    border: list[float],
+    bicubic: bool,
+    evenly: bool,
 ) -> None:
-    """Fill `warped`, averaging several samples in each pixel if the plan says so."""
+    full, size = Size.of(image), Size.of(warped)
+    inverse, samples, reduction = plan_warp(matrix.tolist(), full, size, evenly)
+    if inverse is NO_INVERSE:
+        warped[:] = border
+    elif samples == (1, 1) or bicubic:
+        flags = cv2.INTER_CUBIC if bicubic else cv2.INTER_LINEAR
+        cv2.warpPerspective(image, matrix, size, warped, flags, borderValue=border)
+    else:
+        if reduction > 1:
+            reduced = Size(*(math.ceil(side / reduction) for side in full))
+            image = cv2.resize(image, reduced, interpolation=cv2.INTER_AREA)
+            matrix = matrix @ resize_matrix(reduced, full)
+            _, samples, _ = plan_warp(matrix.tolist(), reduced, size)
+        _average_samples(warped, image, matrix, border, *samples)
+    _clear_beyond_horizon(warped, inverse[2], border)
+
+
+def _average_samples(
+    warped: np.ndarray,
+    image: np.ndarray,
+    matrix: np.ndarray,
+    border: list[float],
+    across: int,
+    down: int,
+) -> None:
     height, width = warped.shape[:2]
-    matrix, (across, down) = plan.matrices, plan.samples.tolist()
-    if across == down == 1 or method == "bicubic":
-        flags = cv2.INTER_CUBIC if method == "bicubic" else cv2.INTER_LINEAR
-        cv2.warpPerspective(image, matrix, (width, height), warped, flags, borderValue=border)
-        return
-    if plan.reductions > 1:
-        full = Size.of(image)
-        reduced = Size(*(math.ceil(side / plan.reductions) for side in full))
-        image = cv2.resize(image, reduced, interpolation=cv2.INTER_AREA)
-        matrix = matrix @ resize_matrix(reduced, full)
-        across, down = plan_warps(matrix[None], reduced, (width, height)).samples[0].tolist()
     rows = max(_STRIP_SAMPLES // (width * across * down), 1)
     for top in range(0, height, rows):
         strip = warped[top : top + rows]
@@ -116,22 +129,23 @@ def _warp(
 
 
 def _warp_with_alpha(
-    warped: np.ndarray, image: np.ndarray, plan: WarpPlan, border: list[float], method: Method
+    warped: np.ndarray, image: np.ndarray, matrix: np.ndarray, border: list[float], *filtering: bool
 ) -> None:
     """Colours are weighted by their alpha, or invisible pixels would bleed into visible ones."""
     weighted = image.astype(np.float32)
     weighted[..., :-1] *= weighted[..., -1:]
     result = np.empty(warped.shape, np.float32)
     *colour, alpha = border
-    _warp(result, weighted, plan, [*(value * alpha for value in colour), alpha], method)
+    _warp(result, weighted, matrix, [*(value * alpha for value in colour), alpha], *filtering)
     result[..., :-1] /= np.maximum(result[..., -1:], 1e-12)
     if warped.dtype.kind == "u":
         result = np.rint(result, out=result).clip(0, np.iinfo(warped.dtype).max, out=result)
     warped[:] = result
 
 
-def _clear_beyond_horizon(warped: np.ndarray, inverse: np.ndarray, border: list[float]) -> None:
-    (across, down, constant), (height, width) = inverse[2].tolist(), warped.shape[:2]
+def _clear_beyond_horizon(warped: np.ndarray, horizon: Row, border: list[float]) -> None:
+    """`horizon` is the inverse's last row."""
+    (across, down, constant), (height, width) = horizon, warped.shape[:2]
     if min(across * width, 0) + min(down * height, 0) + constant <= 0:
         w = across * np.arange(width) + down * np.arange(height)[:, None] + constant
         warped[w <= 0] = border

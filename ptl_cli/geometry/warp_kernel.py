@@ -5,45 +5,50 @@ their own, which leaves the loops before and after it free to be vectorised.
 """
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
 import numba
 import numpy as np
 
-from ptl_cli.compiling import compile_kernel, helper
+from ptl_cli.compiling import compile_kernel, helper, share_with_kernels
 from ptl_cli.geometry.bytewise import copy_bytes, word_at
-from ptl_cli.geometry.warp_plan import WarpPlan
+from ptl_cli.geometry.warp_plan import FUNCTIONS, Row, Rows, plan_warp
 
 _TILE = 512  # output pixels that are made at a time, so that their tables stay in the nearest cache
 _MARGIN = 3  # of fill around the source: a pixel before it, and two after
 _LONGEST_SIDE = 2**13  # over which float32 places a sample to a thousandth of a pixel
 _X, _Y, _ACROSS, _DOWN, _SUMS = range(5)  # rows of the table
 _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
+_PIXELS = ("B", 1), ("B", 3), ("f", 1)  # the types and channels that a word holds two of
+
+share_with_kernels(FUNCTIONS)
 
 
-def takes(images: np.ndarray) -> bool:
-    is_known = (images.dtype.char, images.shape[4]) in (("B", 1), ("B", 3), ("f", 1))
-    return is_known and max(images.shape[2:4]) <= _LONGEST_SIDE
-
-
-def warp(warped: np.ndarray, images: np.ndarray, plan: WarpPlan, fill: np.ndarray) -> None:
-    """See `warp.warp_planes`."""
+def warp(
+    warped: np.ndarray, images: np.ndarray, matrices: np.ndarray, fill: np.ndarray, evenly: bool
+) -> Sequence[int]:
+    """See `warp.warp_planes`. Returns the numbers of the images that it cannot warp."""
     count, planes, height, width, channels = images.shape
+    if (images.dtype.char, channels) not in _PIXELS or max(height, width) > _LONGEST_SIDE:
+        return range(count)
     # With a spare row at either end, for the words' spare bytes.
     padded = np.empty((planes, height + _MARGIN + 2, (width + _MARGIN) * channels), images.dtype)
-    _compiled(images.dtype, channels)(
+    skipped = np.empty(count, np.int64)
+    skipped_count = _compiled(images.dtype, channels)(
         warped.reshape(count, planes, -1),
         warped.shape[3],
         np.ascontiguousarray(images).reshape(count, planes, height, -1),
         fill,
-        plan.inverses,
-        plan.samples,
+        np.ascontiguousarray(matrices, np.float64),
+        evenly,
+        skipped,
         padded,
         *_tables(planes * channels, threading.get_ident()),
         (0,) * channels,
     )
+    return skipped[:skipped_count].tolist()
 
 
 @lru_cache(maxsize=512)
@@ -54,10 +59,15 @@ def _tables(sums: int, _thread: int) -> tuple[np.ndarray, ...]:
 
 
 @cache
-def _compiled(dtype: np.dtype, channels: int) -> Callable[..., None]:
+def _compiled(dtype: np.dtype, channels: int) -> Callable[..., int]:
     types, pixel = numba.types, numba.from_dtype(dtype)
     output, images = (pixel[:, :, ::1], types.int64), types.Array(pixel, 4, "C", readonly=True)
-    plan = types.float64[:, ::1], types.float64[:, :, ::1], types.int64[:, ::1]
+    plan = (
+        types.float64[:, ::1],
+        types.Array(types.float64, 3, "C", readonly=True),
+        types.bool,
+        types.int64[::1],
+    )
     tables = map(numba.typeof, (*_tables(1, 0), (0,) * channels))
     signature = (*output, images, *plan, pixel[:, :, ::1], *tables)
     return compile_kernel(_warp_all, signature, "the warp for many images")
@@ -68,23 +78,32 @@ def _warp_all(
     width: int,
     images: np.ndarray,
     fill: np.ndarray,
-    inverses: np.ndarray,
-    samples: np.ndarray,
+    matrices: np.ndarray,
+    evenly: bool,
+    skipped: np.ndarray,
     padded: np.ndarray,
     table: np.ndarray,
     offsets: np.ndarray,
     pairs: np.ndarray,
     halves: np.ndarray,
     channels: tuple[int, ...],
-) -> None:
+) -> int:
     """`images` are (n, planes, H, W * C). `channels` is a tuple, whose length is a constant."""
     depth, planes = len(channels), len(padded)
     pixels, size = warped.shape[2] // depth, (images.shape[3] // depth, images.shape[2])
     steps = np.int32(depth * padded.itemsize), np.int32(padded.strides[1])
     _fill_margin(padded, fill, size[1])
+    skipped_count = 0
     for image in range(len(images)):
+        matrix = _rows(matrices[image])
+        inverse, (across, down), reduction = plan_warp(
+            matrix, size, (width, pixels // width), evenly
+        )
+        if reduction > 1:
+            skipped[skipped_count] = image
+            skipped_count += 1
+            continue
         _place(padded, images[image], depth)
-        across, down = samples[image, 0], samples[image, 1]
         for first in range(0, pixels, _TILE):
             count = min(pixels - first, _TILE)
             whole = (count + 63) // 64 * 64  # vectorised loops would otherwise end in a slow tail
@@ -92,13 +111,24 @@ def _warp_all(
             for sample in range(across * down):
                 row, column = divmod(sample, across)
                 shift = (column + 0.5) / across - 0.5, (row + 0.5) / down - 0.5
-                _locate(table, offsets, whole, inverses[image], shift, size, steps)
+                _locate(table, offsets, whole, inverse, shift, size, steps)
                 for plane in range(planes):
                     _fetch(pairs, padded[plane], offsets, count, steps[0])
                     _blend(table, _SUMS + plane * depth, halves, whole, padded, channels)
             for plane in range(planes):
                 output = warped[image, plane, first * depth :]
                 _store(output, table[_SUMS + plane * depth :], count, across * down, channels)
+    return skipped_count
+
+
+@helper
+def _rows(matrix: np.ndarray) -> Rows:
+    first, second, third = matrix[0], matrix[1], matrix[2]
+    return (
+        (first[0], first[1], first[2]),
+        (second[0], second[1], second[2]),
+        (third[0], third[1], third[2]),
+    )
 
 
 @helper
@@ -143,7 +173,7 @@ def _locate(
     table: np.ndarray,
     offsets: np.ndarray,
     count: int,
-    inverse: np.ndarray,
+    inverse: Rows,
     shift: tuple[float, float],
     size: tuple[int, int],
     steps: tuple[int, int],
@@ -165,7 +195,7 @@ def _locate(
 
 
 @helper
-def _shifted_row(row: np.ndarray, shift: tuple[float, float]) -> tuple[Any, Any, Any]:
+def _shifted_row(row: Row, shift: tuple[float, float]) -> tuple[Any, Any, Any]:
     constant = row[0] * shift[0] + row[1] * shift[1] + row[2]
     return np.float32(row[0]), np.float32(row[1]), np.float32(constant)
 

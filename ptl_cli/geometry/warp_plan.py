@@ -1,92 +1,86 @@
-"""How much each of many warps shrinks its image, and so how it must be filtered.
+"""How much a warp shrinks its image, and so how it must be filtered.
 
-All are planned at once, with the matrices along the last axis: NumPy's overhead for one is a
-hundred times the warp of a digit.
+It is all in plain numbers: NumPy's overhead for one matrix is a hundred times the warp of a digit,
+and the warp's kernel compiles these same functions.
 """
 
-from typing import NamedTuple
+import math
 
-import numpy as np
-from numpy.typing import ArrayLike
+Row = tuple[float, float, float]
+Rows = tuple[Row, Row, Row]
+Sides = tuple[int, int]  # a width and a height
 
 _UNFILTERED_SHRINK = 1.5  # bilinear taps still touch every pixel, and a filter would only blur
 _MOST_SAMPLES = 4  # along each side of an output pixel
-_PROBES = np.reshape(np.meshgrid(*[[0.15, 0.5, 0.85]] * 2), (2, -1, 1))
-_NEXT, _LAST = [1, 2, 0], [2, 0, 1]
+_PROBES = tuple((x, y) for y in (0.15, 0.5, 0.85) for x in (0.15, 0.5, 0.85))  # in the unit square
+NO_INVERSE = ((0.0, 0.0, 0.0),) * 3  # under which nothing is in front
 
 
-class WarpPlan(NamedTuple):
-    matrices: np.ndarray
-    inverses: np.ndarray  # zeros where there is none, so that nothing is in front
-    samples: np.ndarray  # across and down each output pixel: enough to skip no input pixel
-    reductions: np.ndarray  # how many times smaller the image has to be made first
-
-    def only(self, part: slice | int) -> "WarpPlan":
-        matrices, inverses, samples, reductions = self
-        return WarpPlan(matrices[part], inverses[part], samples[part], reductions[part])
-
-
-def plan_warps(
-    matrices: np.ndarray, sources: ArrayLike, targets: ArrayLike, evenly: bool = False
-) -> WarpPlan:
-    """For (n, 3, 3) matrices. The sizes are one width and height, or one for each.
+def plan_warp(
+    matrix: Rows, source: Sides, target: Sides, evenly: bool = False
+) -> tuple[Rows, Sides, float]:
+    """The inverse; the samples across and down each output pixel that skip no input pixel; and how
+    many times smaller the image has to be made first.
 
     `evenly` filters along both axes as much as the most shrunken direction needs.
     """
-    source, target = (np.reshape(sizes, (-1, 2)).T[:, None] for sizes in (sources, targets))
-    with np.errstate(all="ignore"):
-        forward = np.ascontiguousarray(matrices.transpose(1, 2, 0), np.float64)
-        backward = _inverse(forward)
-        across, down, is_shown = _pixel_sides(forward, backward, source, target)
-        squares = np.stack([side[0] ** 2 + side[1] ** 2 for side in (across, down)])
-        areas = across[0] * down[1] - across[1] * down[0]
-        squared_widths = np.where(is_shown, areas**2 / np.maximum(*squares), np.inf)
-        least = np.sqrt(np.fmin.reduce(squared_widths))
-        if evenly:  # the square of the larger singular value
-            squares[:] = squares.mean(axis=0) + np.sqrt(abs(squares.mean(axis=0) ** 2 - areas**2))
-        spans = np.sqrt(np.fmax.reduce(squares * is_shown, axis=1, initial=1))
-    samples = np.where(spans > _UNFILTERED_SHRINK, np.ceil(spans - 1e-6), 1).clip(max=_MOST_SAMPLES)
-    most = np.maximum(*spans)
-    reduces = (most > _MOST_SAMPLES) & (least > _UNFILTERED_SHRINK)
-    reductions = np.where(reduces, np.fmin(least, most / 2), 1)
-    inverses = backward.transpose(2, 0, 1).copy()
-    return WarpPlan(matrices, inverses, samples.T.astype(np.int64, order="C"), reductions)
+    inverse = _inverse(matrix)
+    across, down, least = 1.0, 1.0, math.inf  # all squared
+    for u, v in _PROBES:
+        in_target = u * target[0] - 0.5, v * target[1] - 0.5
+        from_source = _seen_at(matrix, u * source[0] - 0.5, v * source[1] - 0.5, target)
+        for x, y in (in_target, from_source):
+            wide, high, area = _footprint(inverse, x, y, source)
+            if 0 < wide + high < math.inf:
+                least = min(least, area * area / max(wide, high))
+                if evenly:  # the square of the larger singular value
+                    mean = (wide + high) / 2
+                    wide = high = mean + math.sqrt(abs(mean * mean - area * area))
+                across, down = max(across, wide), max(down, high)
+    across, down, least = math.sqrt(across), math.sqrt(down), math.sqrt(least)
+    most = max(across, down)
+    reduction = min(least, most / 2) if most > _MOST_SAMPLES and least > _UNFILTERED_SHRINK else 1.0
+    return inverse, (_samples(across), _samples(down)), reduction
 
 
-def _pixel_sides(
-    forward: np.ndarray, backward: np.ndarray, source: np.ndarray, target: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """An output pixel is a parallelogram in the input. These are its (2, probes, n) sides at points
-    spread over both frames, and whether there is content at each."""
-    count = _PROBES.shape[1]
-    probes = np.empty((2, 2 * count, forward.shape[2]))
-    probes[:, :count] = _PROBES * target - 0.5
-    probes[:, count:] = _divided(_mapped(forward, _PROBES * source - 0.5))
-    mapped = _mapped(backward, probes)
-    origins = _divided(mapped)
-    across, down = (_divided(mapped + backward[:, axis, None]) - origins for axis in (0, 1))
-    is_shown = _inside(probes, target) & _inside(origins, source)
-    return across, down, is_shown & np.isfinite(across[0] + down[0])
+def _samples(span: float) -> int:
+    return math.ceil(min(span, _MOST_SAMPLES) - 1e-6) if span > _UNFILTERED_SHRINK else 1
 
 
-def _inverse(matrices: np.ndarray) -> np.ndarray:
-    following, last = matrices[_NEXT], matrices[_LAST]
-    cofactors = following[:, _NEXT] * last[:, _LAST] - following[:, _LAST] * last[:, _NEXT]
-    inverses = cofactors.swapaxes(0, 1) / (matrices[0] * cofactors[0]).sum(axis=0)
-    return np.where(np.isfinite(inverses).all(axis=(0, 1)), inverses, 0)
+def _footprint(inverse: Rows, x: float, y: float, source: Sides) -> Row:
+    """An output pixel is a parallelogram in the input. These are its sides' squared lengths and its
+    area, or zeros if it shows none of the input."""
+    (a, b, c), (d, e, f), (g, h, i) = inverse
+    u, v, w = a * x + b * y + c, d * x + e * y + f, g * x + h * y + i
+    if not (w > 0 and w + g > 0 and w + h > 0 and _is_inside(u / w, v / w, source)):
+        return 0.0, 0.0, 0.0
+    across_x, across_y = (u + a) / (w + g) - u / w, (v + d) / (w + g) - v / w
+    down_x, down_y = (u + b) / (w + h) - u / w, (v + e) / (w + h) - v / w
+    wide, high = across_x * across_x + across_y * across_y, down_x * down_x + down_y * down_y
+    return wide, high, across_x * down_y - across_y * down_x
 
 
-def _mapped(matrices: np.ndarray, points: np.ndarray) -> np.ndarray:
+def _seen_at(matrix: Rows, x: float, y: float, frame: Sides) -> tuple[float, float]:
+    (a, b, c), (d, e, f), (g, h, i) = matrix
+    u, v, w = a * x + b * y + c, d * x + e * y + f, g * x + h * y + i
+    return (u / w, v / w) if w > 0 and _is_inside(u / w, v / w, frame) else (math.nan, math.nan)
+
+
+def _is_inside(x: float, y: float, frame: Sides) -> bool:
+    return -0.5 <= x <= frame[0] - 0.5 and -0.5 <= y <= frame[1] - 0.5
+
+
+def _inverse(matrix: Rows) -> Rows:
+    (a, b, c), (d, e, f), (g, h, i) = matrix
+    determinant = a * (e * i - f * h) + b * (f * g - d * i) + c * (d * h - e * g)
+    if not 1e-300 < abs(determinant) < math.inf:
+        return NO_INVERSE
+    scale = 1 / determinant
     return (
-        matrices[:, 0, None] * points[0] + matrices[:, 1, None] * points[1] + matrices[:, 2, None]
+        ((e * i - f * h) * scale, (c * h - b * i) * scale, (b * f - c * e) * scale),
+        ((f * g - d * i) * scale, (a * i - c * g) * scale, (c * d - a * f) * scale),
+        ((d * h - e * g) * scale, (b * g - a * h) * scale, (a * e - b * d) * scale),
     )
 
 
-def _divided(mapped: np.ndarray) -> np.ndarray:
-    """Not finite beyond the horizon."""
-    return mapped[:2] / np.maximum(mapped[2], 0)
-
-
-def _inside(points: np.ndarray, size: np.ndarray) -> np.ndarray:
-    is_within = (points >= -0.5) & (points <= size - 0.5)
-    return is_within[0] & is_within[1]
+FUNCTIONS = plan_warp, _samples, _footprint, _seen_at, _is_inside, _inverse

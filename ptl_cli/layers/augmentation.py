@@ -13,6 +13,7 @@ from torch.utils._pytree import (
     KeyPath,
     SequenceKey,
     key_get,
+    tree_flatten,
     tree_flatten_with_path,
     tree_unflatten,
 )
@@ -44,9 +45,6 @@ class RandomHomography(v2.Transform):
         fill: for what lies outside the input: a pixel value, or one for each channel.
         mask_fill: the same for masks.
         min_visible: the share of a box that must be left.
-
-    Attributes:
-        matrices: those of the latest call, from input to output pixels: (3, 3), or (N, 3, 3).
     """
 
     def __init__(
@@ -77,39 +75,53 @@ class RandomHomography(v2.Transform):
             kinds.check_can_keep_in_frame(self.poses)
         self.p, self.keep_in_frame, self.min_visible = p, keep_in_frame, min_visible
         self.fill, self.mask_fill = 0 if fill is None else fill, mask_fill
-        self.matrices: Tensor | None = None
+        self._latest: list[np.ndarray | None] = [None]  # a module's attributes are slow to set
+
+    @property
+    def matrices(self) -> Tensor | None:
+        """Those of the latest call, from input to output pixels: (3, 3), or (N, 3, 3)."""
+        return None if self._latest[0] is None else torch.from_numpy(self._latest[0])
 
     def forward(self, *inputs: Any) -> Any:
         sample = inputs if len(inputs) > 1 else inputs[0]
-        entries, structure = tree_flatten_with_path(sample)
-        leaves = [leaf for _, leaf in entries]
+        if type(sample) in (Tensor, tv_tensors.Image) and sample.dim() >= 3:  # spares the search
+            *batch, _, height, width = sample.shape
+            size = Size(width, height)
+            return self._moved(sample, self._drawn(tuple(batch), size), size, follows_image=False)
+        return self._moved_together(sample)
+
+    def _moved_together(self, sample: Any) -> Any:
+        leaves, structure = tree_flatten(sample)
         chosen = list(compress(range(len(leaves)), self._needs_transform_list(leaves)))
         size = Size(*v2.query_size([leaves[number] for number in chosen])[::-1])
         images = [number for number in chosen if not isinstance(leaves[number], _LABELS)]
         batch = _batch_shape([leaves[number] for number in images])
-        matrices = self._drawn(math.prod(batch), size)
-        self.matrices = torch.from_numpy(matrices).view(*batch, 3, 3)
+        matrices = self._drawn(batch, size)
+        paths = [path for path, _ in tree_flatten_with_path(sample)[0]] if batch else []
         for number in chosen:
-            (path, leaf), own = entries[number], matrices
+            own = matrices
             if batch and number not in images:
-                own = _own_matrices(matrices, sample, path, entries[images[0]][0])
-            leaves[number] = self._moved(leaf, own, size, follows_image=number in images[1:])
+                own = _own_matrices(matrices, sample, paths[number], paths[images[0]])
+            leaves[number] = self._moved(leaves[number], own, size, number in images[1:])
         return tree_unflatten(leaves, structure)
 
-    def _drawn(self, count: int, size: Size) -> np.ndarray:
-        # From torch's generator, which DataLoader seeds anew for each worker and epoch.
-        rng = np.random.default_rng(int(torch.randint(2**62, ())))
+    def _drawn(self, batch: tuple[int, ...], size: Size) -> np.ndarray:
+        """(n, 3, 3), which become the latest `matrices`."""
+        rng, count = _TorchRandom(), math.prod(batch)
         poses = self.poses.draw(rng, count)
         if self.p < 1:
-            poses[rng.random(count) >= self.p] = self.poses.rest()
-        matrices = self.poses.matrices(poses, size)
-        return kinds.kept_in_frame(matrices, size, size) if self.keep_in_frame else matrices
+            poses[rng.uniform(0, 1, (count,)) >= self.p] = self.poses.rest()
+        matrices = self.poses.matrices(poses if batch else poses[0], size)
+        if self.keep_in_frame:
+            matrices = kinds.kept_in_frame(matrices, size, size)
+        self._latest[0] = matrices.reshape(*batch, 3, 3)
+        return matrices.reshape(count, 3, 3)
 
     def _moved(self, item: Any, matrices: np.ndarray, size: Size, follows_image: bool) -> Any:
         if isinstance(item, Image.Image):
             is_mask = item.mode in ("P", "1") or (follows_image and len(item.getbands()) == 1)
             return warp_pil(item, matrices, self.mask_fill if is_mask else self.fill, is_mask)
-        plain = item.as_subclass(Tensor)
+        plain = item if type(item) is Tensor else item.as_subclass(Tensor)
         if isinstance(item, tv_tensors.Mask):
             moved = warp_masks(plain, matrices, self.mask_fill)
         elif isinstance(item, tv_tensors.BoundingBoxes):
@@ -122,6 +134,13 @@ class RandomHomography(v2.Transform):
 
     def extra_repr(self) -> str:
         return f"{self.poses}, p={self.p}, keep_in_frame={self.keep_in_frame}, fill={self.fill}"
+
+
+class _TorchRandom:
+    """torch's generator, which DataLoader seeds anew for each worker and epoch."""
+
+    def uniform(self, low: float, high: float, size: tuple[int, ...]) -> np.ndarray:
+        return torch.empty(size, dtype=torch.float64, device="cpu").uniform_(low, high).numpy()
 
 
 def _batch_shape(images: list[Any]) -> tuple[int, ...]:

@@ -1,6 +1,6 @@
 """The image warp, for torchvision's kinds of image. There is a matrix for each of a batch."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -13,31 +13,27 @@ from ptl_cli.errors import InputError
 from ptl_cli.geometry.homography import Size
 from ptl_cli.geometry.theta import theta_from_matrix
 from ptl_cli.geometry.warp import warp_image, warp_mask, warp_planes
-from ptl_cli.geometry.warp_plan import plan_warps
 from ptl_cli.layers.sampler import at_least_float32, sample
 from ptl_cli.layers.sampling import Sampling
 
 Fill = float | Sequence[float]
-_CHUNK_IMAGES = 1024  # whose plan fits in the cache
 _SHARE_VALUES = 2**20  # that repay another thread
 
 
 def warp_tensor(images: Tensor, matrices: np.ndarray, fill: Fill) -> Tensor:
     """(..., C, H, W), of any type."""
-    if images.dim() < 3 or np.size(fill) not in (1, images.shape[-3]):
+    if images.dim() < 3 or (isinstance(fill, Sized) and len(fill) not in (1, images.shape[-3])):
         raise InputError(f"expected (..., C, H, W) and 1 or C fills, got {tuple(images.shape)}")
     if not images.numel():
         return images
-    planes = images.reshape(len(matrices), -1, *images.shape[-2:])
-    fills = np.resize(np.asarray(fill, float), planes.shape[1])
-    if images.is_cpu and not images.requires_grad:
-        source = planes if planes.dtype == torch.uint8 else planes.float()
-        warped = torch.from_numpy(_warp_array(source.numpy(), matrices, fills))
+    is_plain = images.is_cpu and not images.requires_grad
+    if is_plain and images.dtype in (torch.uint8, torch.float32):
+        return torch.from_numpy(_warp_array(images.numpy(), matrices, fill))
+    if is_plain:
+        warped = warp_tensor(images.float(), matrices, fill)
     else:
-        warped = _warp_differentiably(at_least_float32(planes), matrices, fills)
-    if warped.is_floating_point() and not images.is_floating_point():
-        warped = warped.round()
-    return warped.to(images.dtype).reshape(images.shape)
+        warped = _warp_differentiably(at_least_float32(images), matrices, fill)
+    return (warped if images.is_floating_point() else warped.round()).to(images.dtype)
 
 
 def warp_masks(masks: Tensor, matrices: np.ndarray, fill: int) -> Tensor:
@@ -73,27 +69,32 @@ def warp_pil(image: Image.Image, matrices: np.ndarray, fill: Any, is_mask: bool)
     return result
 
 
-def _warp_differentiably(planes: Tensor, matrices: np.ndarray, fills: np.ndarray) -> Tensor:
-    size = Size(planes.shape[3], planes.shape[2])
-    theta = torch.from_numpy(theta_from_matrix(matrices, size, size)).to(planes)
-    blank = torch.from_numpy(fills).to(planes)[:, None, None]
-    return sample(planes - blank, theta[:, None, None], Sampling(size[::-1])) + blank
+def _warp_differentiably(images: Tensor, matrices: np.ndarray, fill: Fill) -> Tensor:
+    size = Size(images.shape[-1], images.shape[-2])
+    theta = torch.from_numpy(theta_from_matrix(matrices, size, size)).to(images)
+    blank = torch.as_tensor(fill).to(images).view(-1, 1, 1)
+    planes = (images - blank).reshape(len(matrices), -1, *images.shape[-2:])
+    return sample(planes, theta[:, None, None], Sampling(size[::-1])).reshape(images.shape) + blank
 
 
-def _warp_array(planes: np.ndarray, matrices: np.ndarray, fills: np.ndarray) -> np.ndarray:
-    """(n, C, H, W). Interleaved colours, as decoders give them, stay so."""
+def _warp_array(images: np.ndarray, matrices: np.ndarray, fill: Fill) -> np.ndarray:
+    """(..., C, H, W). Interleaved colours, as decoders give them, stay so."""
+    planes = images.reshape(len(matrices), -1, *images.shape[-2:])
     count, channels, height, width = planes.shape
-    is_interleaved = planes.dtype == np.uint8 and channels == 3 and planes.strides[1] == 1
+    holds_bytes = planes.dtype == np.uint8
+    is_interleaved = holds_bytes and channels == 3 and planes.strides[1] == 1
     source = planes.transpose(0, 2, 3, 1)[:, None] if is_interleaved else planes[..., None]
-    warped, size = np.empty(source.shape, source.dtype), Size(width, height)
-    blank = fills.reshape(source.shape[1], source.shape[4])
-    blank = blank.round().clip(0, 255) if source.dtype == np.uint8 else blank
+    warped, size, blank = np.empty(source.shape, source.dtype), Size(width, height), None
+    if isinstance(fill, Sized) or fill:
+        blank = np.resize(np.asarray(fill, float), (source.shape[1], source.shape[4]))
+        blank = blank.round().clip(0, 255) if holds_bytes else blank
 
     def warp_chunk(chunk: slice) -> None:
-        plan = plan_warps(matrices[chunk], size, size)
-        warp_planes(source[chunk], plan, size, blank, "compiled", out=warped[chunk])
+        warp_planes(source[chunk], matrices[chunk], size, blank, "compiled", out=warped[chunk])
 
-    workers = max(min(torch.get_num_threads(), planes.size // _SHARE_VALUES), 1)
-    chunks = slices(count, min(-(-count // workers), _CHUNK_IMAGES))
-    list(map_or_raise(warp_chunk, chunks, workers=workers))
-    return warped[:, 0].transpose(0, 3, 1, 2) if is_interleaved else warped[..., 0]
+    workers = min(torch.get_num_threads(), planes.size // _SHARE_VALUES, count)
+    if workers > 1:
+        list(map_or_raise(warp_chunk, slices(count, -(-count // workers)), workers=workers))
+    else:
+        warp_chunk(slice(None))
+    return (warped[:, 0].transpose(0, 3, 1, 2) if is_interleaved else warped).reshape(images.shape)

@@ -15,7 +15,7 @@ from ptl_cli.geometry.homography import Size
 from ptl_cli.images.colours import as_pixel
 
 MOST_BYTES = 16 * 2**30  # in a distorted set that is held in memory
-_MANY_IMAGES, _MANY_BYTES = 50_000, 2**28  # either repays loading the compiled warp
+_MANY_IMAGES, _MANY_BYTES = 8_000, 2**28  # either repays loading the compiled warp
 _CHUNK_BYTES, _CHUNK_IMAGES = 2**21, 1024
 _PROJECTIVE_TRAIN, _PROJECTIVE_VAL, _PROJECTIVE_TEST_POSES = 10_000, 5_000, 8
 
@@ -91,9 +91,8 @@ def _distorted(origin: Origin, name: str, distortion: Distortion, compiled: bool
     fill = as_pixel(distortion.fill, split.pixels)
 
     def warp_chunk(chunk: slice) -> None:
-        plan = distortion.plan(poses[chunk], [size])
-        matrices[chunk] = plan.matrices
-        warped[chunk] = distortion.warp(split.pixels[rows[chunk]], plan, fill, compiled)
+        matrices[chunk] = distortion.matrices(poses[chunk], size)
+        warped[chunk] = distortion.warp(split.pixels[rows[chunk]], matrices[chunk], fill, compiled)
 
     chunks = slices(len(rows), min(_CHUNK_BYTES // warped[0].nbytes, _CHUNK_IMAGES))
     list(map_or_raise(warp_chunk, chunks))

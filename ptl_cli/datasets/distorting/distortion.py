@@ -13,7 +13,6 @@ from ptl_cli.errors import InputError
 from ptl_cli.geometry import poses as kinds
 from ptl_cli.geometry.homography import Size
 from ptl_cli.geometry.warp import Method, warp_planes
-from ptl_cli.geometry.warp_plan import WarpPlan, plan_warps
 from ptl_cli.images.colours import Colour, as_pixel
 from ptl_cli.images.picture import Picture
 
@@ -61,34 +60,31 @@ class Distortion:
         poses[rng.permutation(count)[: round(count * unwarped)]] = self.kind.rest()
         return poses
 
-    def plan(self, poses: np.ndarray, sizes: Sequence[Size]) -> WarpPlan:
-        """For images of one size, or of one for each pose."""
-        sources = np.array(sizes)
-        targets = np.array([self.kind.output_size(size) for size in sizes])
-        matrices = self.kind.matrices(poses, sources)
+    def matrices(self, poses: np.ndarray, size: Size) -> np.ndarray:
+        """For one pose or many."""
+        matrices = self.kind.matrices(poses, size)
         if self.keep_in_frame:
-            matrices = kinds.kept_in_frame(matrices, sources, targets)
-        return plan_warps(matrices, sources, targets, self.filters_evenly)
+            return kinds.kept_in_frame(matrices, size, self.kind.output_size(size))
+        return matrices
 
     def warp(
-        self, images: np.ndarray, plan: WarpPlan, fill: ArrayLike | None, compiled: bool = False
+        self, images: np.ndarray, matrices: np.ndarray, fill: ArrayLike | None, compiled: bool
     ) -> np.ndarray:
         """(n, H, W, C) images. The `compiled` warp repays only if there are many in all."""
         method: Method = "bicubic" if self.projective else "compiled" if compiled else "bilinear"
         size = self.kind.output_size(Size.of(images[0]))
-        return warp_planes(images[:, None], plan, size, fill, method)[:, 0]
+        return warp_planes(images[:, None], matrices, size, fill, method, self.filters_evenly)[:, 0]
 
-    def of_page(self, page: Picture, plan: WarpPlan, compiled: bool = False) -> Picture:
-        warped = self.warp(page.pixels[None], plan, as_pixel(self.fill, page.pixels), compiled)
-        return replace(page, pixels=warped[0])
+    def of_page(self, page: Picture, matrix: np.ndarray, compiled: bool = False) -> Picture:
+        fill = as_pixel(self.fill, page.pixels)
+        return replace(page, pixels=self.warp(page.pixels[None], matrix[None], fill, compiled)[0])
 
     def of_pages(
         self, pages: Sequence[Picture], pose: np.ndarray, compiled: bool = False
     ) -> list[Picture]:
         """All in the same pose."""
         return [
-            self.of_page(one, self.plan(pose[None], [Size.of(one.pixels)]), compiled)
-            for one in pages
+            self.of_page(one, self.matrices(pose, Size.of(one.pixels)), compiled) for one in pages
         ]
 
 

@@ -1,6 +1,6 @@
 """Distorting image files, each with the labels that are its own."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -13,27 +13,19 @@ from ptl_cli.datasets.annotations.layout import Layout
 from ptl_cli.datasets.annotations.naming import label_name
 from ptl_cli.datasets.distorting.distortion import Distortion
 from ptl_cli.datasets.distorting.record import matrix_fields
-from ptl_cli.errors import PtlError
 from ptl_cli.geometry.homography import Size
 from ptl_cli.geometry.shapes import MIN_VISIBLE, Move
-from ptl_cli.geometry.warp_plan import WarpPlan
 from ptl_cli.images.picture import Picture
 from ptl_cli.images.read import read_pages
 from ptl_cli.images.write import encode_pages
 
 Save = Callable[[str, bytes], None]
-_VALUES_AT_A_TIME = 2**23
 
 
 class Task(NamedTuple):
     name: str
     outputs: list[str]  # one for each copy
     poses: np.ndarray
-
-
-class _Read(NamedTuple):
-    task: Task
-    pages: list[Picture]
 
 
 @dataclass
@@ -55,50 +47,18 @@ class Distorter:
     compiled: bool = False
     read: Callable[[Path], list[Picture]] = read_pages
 
-    def run(self, tasks: Sequence[Task], save: Save) -> Iterator[Made | PtlError]:
-        for group in self._read_in_groups(tasks):
-            plans = iter(self._plans([one for one in group if isinstance(one, _Read)]))
-            for one in group:
-                try:
-                    yield self._made(one, next(plans), save) if isinstance(one, _Read) else one
-                except PtlError as error:
-                    yield error
-
     def move(self, matrix: Any, size: Size) -> Move:
         target = self.distortion.kind.output_size(size)
         return Move(np.asarray(matrix), size, target, self.min_visible)
 
-    def _read_in_groups(self, tasks: Sequence[Task]) -> Iterator[list[_Read | PtlError]]:
-        """Small images are planned together, since a plan takes longer than their warp."""
-        group, values = list[_Read | PtlError](), 0
-        for task in tasks:
-            try:
-                pages = self.read(self.root / task.name)
-                group.append(_Read(task, pages))
-                values += sum(page.pixels.size for page in pages)
-            except PtlError as error:
-                group.append(error)
-            if values > _VALUES_AT_A_TIME or task is tasks[-1]:
-                yield group
-                group, values = [], 0
-
-    def _plans(self, files: list[_Read]) -> list[list[list[WarpPlan]]]:
-        """For each file, each copy and each page."""
-        if not files:
-            return []
-        poses = [pose for task, pages in files for pose in task.poses for _ in pages]
-        sizes = [Size.of(one.pixels) for task, pages in files for _ in task.poses for one in pages]
-        whole = self.distortion.plan(np.array(poses), sizes)
-        each = (whole.only(slice(number, number + 1)) for number in range(len(poses)))
-        return [[[next(each) for _ in pages] for _ in task.poses] for task, pages in files]
-
-    def _made(self, file: _Read, plans: list[list[WarpPlan]], save: Save) -> Made:
-        task, pages = file
-        size, made = Size.of(pages[0].pixels), Made()
+    def distort(self, task: Task, save: Save) -> Made:
+        pages, made = self.read(self.root / task.name), Made()
+        size = Size.of(pages[0].pixels)
         warp = partial(self.distortion.of_page, compiled=self.compiled)
         lines, own_masks = self._labels(task.name, size, made)
-        for output, own in zip(task.outputs, plans, strict=True):
-            move, labels = self.move(own[0].matrices[0], size), {}
+        for output, pose in zip(task.outputs, task.poses, strict=True):
+            own = [self.distortion.matrices(pose, Size.of(page.pixels)) for page in pages]
+            move, labels = self.move(own[0], size), {}
             for name, mask in own_masks.items():
                 labels[name] = encode_pages(name, masks.moved_mask(mask, move, self.mask_fill))
             if lines is not None:
@@ -109,7 +69,7 @@ class Distorter:
             names = [label_name(name, task.name, output) for name in labels]
             for name, data in zip(names, labels.values(), strict=True):
                 save(name, data)
-            matrices = matrix_fields([plan.matrices[0].tolist() for plan in own])
+            matrices = matrix_fields([matrix.tolist() for matrix in own])
             names += self.layout.cocos_of(task.name)
             made.copies.append({"output": output, **matrices, "size": size, "labels": names})
         return made

@@ -93,14 +93,15 @@ def _work_on(plan: FolderPlan, folder: Path, chunk: np.ndarray) -> list[tuple[in
         with open(f"{folder}/{name}", "wb") as file:  # noqa: PTH123, since pathlib's time shows
             written[name] = file.write(data)
 
-    numbers, lines = chunk.tolist(), []
-    stamps = list(map(plan.stamp, numbers))  # before reading, so that no later edit is missed
-    outcomes = plan.distorter.run(list(map(plan.task, numbers)), save)
-    for number, stamp, made in zip(numbers, stamps, outcomes, strict=True):
-        entry: Entry = {"reason": str(made)}
-        if not isinstance(made, PtlError):
+    lines = []
+    for number in chunk.tolist():
+        stamp = plan.stamp(number)  # before reading, so that no later edit is missed
+        try:
+            made = plan.distorter.distort(plan.task(number), save)
             copies = [as_text(plan.images[number], copy) for copy in made.copies]
-            entry = {"copies": copies, "dropped": made.dropped, "left_out": made.left_out}
+            entry: Entry = {"copies": copies, "dropped": made.dropped, "left_out": made.left_out}
+        except PtlError as error:
+            entry = {"reason": str(error)}
         lines.append(as_line(number, {**entry, "stamp": stamp, "written": written}))
         written.clear()
     return lines

@@ -11,7 +11,7 @@ from ptl_cli.datasets.distorting.folders import distort_folder
 from ptl_cli.datasets.listing import note_left_out
 from ptl_cli.datasets.npz import write_npz
 from ptl_cli.datasets.sources import is_array_set, is_folder, load_dataset, output_stem
-from ptl_cli.errors import InputError, PtlError
+from ptl_cli.errors import InputError
 from ptl_cli.images.formats import format_of, is_image_name
 from ptl_cli.outputs import check_file, check_folder, free_name, write_file
 from ptl_cli.workflows.distorting.request import Request
@@ -59,9 +59,7 @@ def _distort_image(request: Request, output: Path) -> Distorted:
         check_file(output.parent / own, request.overwrite, inputs)
     format_of(output)
     task = Task(name, [output.name], request.distortion.poses(1))
-    (made,) = distorter.run([task], lambda own, data: write_file(output.parent / own, data))
-    if isinstance(made, PtlError):
-        raise made
+    made = distorter.distort(task, lambda own, data: write_file(output.parent / own, data))
     note_layout(distorter.layout, request)
     note_left_out(made.left_out, "is no YOLO label")
     (line,) = made.copies

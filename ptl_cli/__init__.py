@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ptl_cli.tangent.svm import TangentSVC
     from ptl_cli.workflows.using.models import load_model
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "AdaptivePerspectiveLayer",
     "PerspectiveLayer",

@@ -97,6 +97,7 @@ def test_a_finished_run_goes_on_only_for_more_epochs_on_the_same_data(ptl, refus
     first = ptl(*JOB, "--epochs", 1, "-o", "run", "--json").json
     assert ptl("train", "--resume", "run", "--json").json == first
     refused("train", "--resume", "run", "--views", 9, cause="without this --views")
+    refused("train", "--resume", "run", "--seed", 0, cause="without this --seed")  # the default
     assert ptl("train", Path("set").rename("new"), "--resume", "run", "--epochs", 2).status == 0
     assert ptl("eval", "run", "--json").json["trained_on"] == 0
     assert len(Path("run/metrics.csv").read_text().splitlines()) == 3

@@ -20,6 +20,7 @@ from sklearn.svm import SVC
 from ptl_cli import PtlError, TangentKNN, TangentSVC, load_model, pairwise_tangent_distances
 from ptl_cli.tangent import memory
 from ptl_cli.tangent.deformation import deformation_distances
+from ptl_cli.tangent.edges import edge_histograms
 from ptl_cli.workflows.training.tangent import _chosen
 
 DIGITS = load_digits()
@@ -61,13 +62,33 @@ def test_reranking_combines_both_distances_over_the_likely_candidates():
 @pytest.mark.parametrize("classes", [2, 10])
 def test_the_machine_decides_as_libsvm_does(classes):
     labels = LABELS[TRAIN] % classes
-    ours = TangentSVC(2, epsilon=0.08, shifts=False).fit(IMAGES[TRAIN], labels)
+    ours = TangentSVC(2, epsilon=0.08, edges=False, shifts=False).fit(IMAGES[TRAIN], labels)
     distances = pairwise_tangent_distances(IMAGES[:200], IMAGES[TRAIN], "two-sided")
     kernel = np.exp(-(distances**2) / (2 * 0.08**2))
     theirs = SVC(C=2, kernel="precomputed", break_ties=True).fit(kernel[TRAIN], labels)
     wanted = theirs.decision_function(kernel[TEST])
     assert ours.decision_function(IMAGES[TEST]) == pytest.approx(wanted, abs=0.01)
     assert (ours.predict(IMAGES[TEST]) == theirs.predict(kernel[TEST])).all()
+
+
+def test_histograms_turn_with_the_image_and_ignore_its_contrast():
+    images = np.float32(IMAGES[:20, ..., None] / 255)
+    plain, turned, dimmed = (
+        edge_histograms(one).reshape(20, 8, 6, 6)
+        for one in (images, np.rot90(images, axes=(1, 2)), images / 4 + 0.5)
+    )
+    np.testing.assert_allclose(turned, np.roll(np.rot90(plain, axes=(2, 3)), -2, 1), atol=2e-3)
+    np.testing.assert_allclose(dimmed, plain, atol=2e-3)
+    assert not edge_histograms(np.ones((1, 8, 8, 3), np.float32)).any()
+
+
+def test_edges_make_fewer_errors():
+    known, unknown = np.s_[:400], np.s_[1000:]
+    blended, plain = (
+        1 - model.fit(IMAGES[known], LABELS[known]).score(IMAGES[unknown], LABELS[unknown])
+        for model in (TangentSVC(shifts=False), TangentSVC(edges=False, shifts=False))
+    )
+    assert blended < 0.8 * plain
 
 
 def test_shifted_copies_teach_shifts():

@@ -169,13 +169,21 @@ def test_tangent_models_take_folders_and_are_used_alike(ptl, refused, trained, m
     refused("export", cause="only networks")
 
 
-@pytest.mark.parametrize(("version", "places"), [(1, ["input", "conv2"]), (2, ["input"])])
+@pytest.mark.parametrize(
+    ("version", "places"), [(1, ["input", "conv2"]), (2, ["input"]), (3, ["input"])]
+)
 def test_a_run_of_an_earlier_version_opens_whole(ptl, version, places):
     old = STORED / f"run-version-{version}"
     for split in ("val", "test"):
         result = ptl("eval", old, "--split", split, "--json").json
         assert result["accuracy"] == settings(old)["results"][f"{split}_accuracy"]
     assert [layer["at"] for layer in ptl("views", old, "--json").json["layers"]] == places
+
+
+def test_a_machine_from_before_edges_decides_as_it_did(ptl):
+    old = STORED / "svm-version-3"
+    result = ptl("eval", old, "--split", "test", "--json").json
+    assert result["accuracy"] == settings(old)["results"]["test_accuracy"]
 
 
 @pytest.mark.parametrize(

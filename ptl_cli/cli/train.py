@@ -38,6 +38,7 @@ EXAMPLES = examples(
 
 
 def train(
+    context: typer.Context,
     data: flags.Data = None,
     output: Annotated[
         Path | None,
@@ -98,6 +99,10 @@ def train(
     cost: Annotated[
         float | None, typer.Option(help="Its cost of an error.  [default: by validation]")
     ] = None,
+    edges: Annotated[
+        bool | None,
+        typer.Option(help="Compare edge directions too.  [default: on]", show_default=False),
+    ] = None,
     shifts: Annotated[
         bool | None,
         typer.Option(help="Add its support vectors, shifted.  [default: on]", show_default=False),
@@ -115,7 +120,7 @@ def train(
 
     with working(is_silent=not current_team().leads) as on_progress:
         if resume:
-            outcome = job.resume(resume, options, on_progress)
+            outcome = job.resume(resume, options, flags.named(context), on_progress)
         else:
             outcome = job.train(options, output, overwrite, on_progress)
     if outcome.run:

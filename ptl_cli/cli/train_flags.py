@@ -77,6 +77,12 @@ TestShare = Annotated[
 ]
 
 
+def named(context: typer.Context) -> set[str]:
+    """The options that a flag or `--config` sets, if only to their defaults."""
+    sources = {name: context.get_parameter_source(name) for name in context.params}
+    return {name for name, source in sources.items() if source and source.name != "DEFAULT"}
+
+
 def as_options(arguments: Mapping[str, Any]) -> TrainOptions:
     """From those of a command's arguments that are named as its fields are."""
     given = {name: one for name, one in arguments.items() if name in TrainOptions.__annotations__}

@@ -15,7 +15,7 @@ from ptl_cli import __version__
 from ptl_cli.errors import InputError, check_version
 from ptl_cli.outputs import check_folder, check_replaceable, write_file, writing_csv, writing_folder
 
-VERSION = 3
+VERSION = 4
 HOME = Path("runs")  # where runs go unless they are named
 
 SETTINGS, MODEL, DATA = "run.json", "model.safetensors", "data.safetensors"

@@ -38,6 +38,18 @@ class Planes:
 def orthonormal(tangents: np.ndarray, points: np.ndarray) -> np.ndarray:
     """(n, tangents, values), in float64, since the Gram matrix squares the condition number."""
     tangents, points = tangents.reshape(*tangents.shape[:2], -1), points.reshape(len(points), -1)
-    squares, axes = np.linalg.eigh(tangents @ tangents.mT)
-    kept = squares > NEGLIGIBLE**2 * np.vecdot(points, points)[:, None]
-    return (axes / np.sqrt(np.where(kept, squares, np.inf))[:, None]).mT @ tangents
+    grams = np.vecdot(tangents[:, :, None], tangents[:, None])
+    return _whitening(grams, NEGLIGIBLE**2 * np.vecdot(points, points)) @ tangents
+
+
+def _whitening(grams: np.ndarray, floors: np.ndarray) -> np.ndarray:
+    """By Cholesky's factors, or by the slower eigenvectors where a direction may have to go."""
+    sizes = np.trace(grams, axis1=1, axis2=2)
+    jitter = (1e-14 * sizes + 1e-100)[:, None, None] * np.eye(grams.shape[1])
+    whitening = np.linalg.inv(np.linalg.cholesky(grams + jitter))
+    shortest = 1 / np.square(whitening).sum(axis=(1, 2))  # at most the least eigenvalue
+    if (thin := shortest < np.maximum(floors, 1e-6 * sizes + 1e-90)).any():
+        squares, axes = np.linalg.eigh(grams[thin])
+        lengths = np.sqrt(np.where(squares > floors[thin, None], squares, np.inf))
+        whitening[thin] = (axes / lengths[:, None]).mT
+    return whitening

@@ -30,6 +30,8 @@ def arrays_of(estimator: TangentClassifier) -> Arrays:
 def load_estimator(run: Run) -> TangentClassifier:
     """It predicts the classes' numbers."""
     parameters, arrays = dict(run.settings["model"]), run.arrays(MODEL)
+    if parameters["name"] == "tangent-svm":
+        parameters.setdefault("edges", False)  # before version 4
     estimator = ESTIMATORS[parameters.pop("name")](**parameters)
     classes = np.arange(len(run.settings["classes"]))
     return estimator.restore({**arrays, "images": as_unit(arrays["images"])}, classes)

@@ -108,9 +108,10 @@ def _divided(
     return data
 
 
-def resume(path: Path, options: TrainOptions, on_progress: OnProgress = ignore_progress) -> Outcome:
+def resume(path: Path, options: TrainOptions, named: set[str], on_progress: OnProgress) -> Outcome:
+    """The `named` options must be as they were at the start."""
     started, team, run = time.perf_counter(), current_team(), folder.open_run(path)
-    _check_same_options(run, options)
+    _check_same_options(run, options, named)
     epochs = run.settings.get("training", {}).get("epochs")
     if run.is_finished and options.epochs in (None, epochs):
         _log.info("%s has already finished", path)
@@ -137,12 +138,13 @@ def _reopened(run: Run, team: Team, **settings: object) -> Run | None:
     return run
 
 
-def _check_same_options(run: Run, options: TrainOptions) -> None:
+def _check_same_options(run: Run, options: TrainOptions, named: set[str]) -> None:
     """The first command may be repeated with --resume added."""
     kinds = [layer["kind"] for layer in run.settings.get("layers", [])]
     first = run.settings.get("options", {}) | {"layer": kinds[0] if kinds else "none"}
-    for name, value in given_as_json(options).items():
-        if name not in _MAY_CHANGE and first.get(name) != value:
+    now = given_as_json(options)  # neither has those that are at their defaults
+    for name in sorted(named.difference(_MAY_CHANGE)):
+        if first.get(name) != now.get(name):
             raise InputError(f"{run.path} was started without this {flag(name)}; leave it out")
 
 

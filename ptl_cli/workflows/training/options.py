@@ -19,7 +19,7 @@ _OWN_OPTIONS = {
     "log-polar": _NETWORKS,
     "a backbone": f"{_NETWORKS} pretrained weights",
     "tangent-knn": "variant tangents smooth neighbours rerank",
-    "tangent-svm": "variant tangents smooth epsilon cost shifts",
+    "tangent-svm": "variant tangents smooth epsilon cost edges shifts",
 }
 _FOR_ANY_MODEL = (("layer", "none"), ("augment", 0), ("pretrained", False))
 
@@ -58,6 +58,7 @@ class TrainOptions:
     rerank: bool | None = None
     epsilon: float | None = None
     cost: float | None = None
+    edges: bool | None = None
     shifts: bool | None = None
 
     def __post_init__(self) -> None:

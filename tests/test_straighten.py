@@ -17,6 +17,9 @@ from ptl_cli.geometry.camera import Camera
 from ptl_cli.geometry.homography import Size
 from ptl_cli.rectification.page.edges import fit_edge
 from ptl_cli.rectification.page.network import WEIGHTS
+from ptl_cli.rectification.page.outline import Outline
+from ptl_cli.rectification.photo import Photo
+from ptl_cli.rectification.straighten import _as_part
 
 PAGE = np.asarray(Image.open(Path(__file__).parents[1] / "samples" / "page.png"))
 SIZE = (900, 700)
@@ -213,7 +216,7 @@ def test_two_rows_of_text_on_a_scan_are_unchanged(seed):
     assert rectify(scan + rng.integers(0, 5, (1100, 850, 1), np.uint8)).status == "unchanged"
 
 
-@pytest.mark.parametrize("form", ["one bit", "drawing", "lid", "dark slide"])
+@pytest.mark.parametrize("form", ["one bit", "drawing", "chart", "lid", "dark slide"])
 def test_a_crooked_scan_is_only_turned(rng, form):
     scan = 255 - illustrated(rng) if form == "dark slide" else PAGE.copy()
     if form == "drawing":
@@ -221,6 +224,11 @@ def test_a_crooked_scan_is_only_turned(rng, form):
         cv2.polylines(
             scan, [np.int32([[200, 400], [380, 400], [540, 800], [130, 800]])], True, 0, 3
         )
+    if form == "chart":  # whose two longest strokes outweigh its rows
+        scan[:] = 245
+        sheets.write(rng, scan[60:110, 60:-60], 14)
+        axes, stroke = [[60, 200], [60, 800], [540, 800]], [[150, 800], [400, 180]]
+        cv2.polylines(scan, [np.int32(axes), np.int32(stroke)], False, 0, 2, cv2.LINE_AA)
     size, turn = (
         scan.shape[1::-1],
         np.vstack([cv2.getRotationMatrix2D((300, 400), 1.5, 1), [0, 0, 1]]),
@@ -240,6 +248,16 @@ def test_a_straight_border_does_not_hide_a_crooked_page(tone, across, down):
     photo, corners = seen()
     framed = np.pad(photo, ((down, down), (across, across), (0, 0)), constant_values=tone)
     assert worst_miss(rectify(framed), corners + np.array([across, down])) < 0.6
+
+
+@pytest.mark.parametrize(("place", "is_window"), [((-300, 150), True), ((0, 0), False)])
+def test_a_doubtful_outline_off_to_a_side_is_a_window_in_its_wall(place, is_window):
+    wall = np.full((2400, 2400, 3), 190, np.uint8)
+    wall[::120] = wall[1::120] = wall[2::120] = wall[:, ::90] = wall[:, 1::90] = 40
+    photo, corners = seen(wall, turn=(-0.3, 0.2, 0.1))
+    matrix = cv2.getPerspectiveTransform(SQUARE * 2400, np.float32(corners))
+    outline = Outline(through(matrix, SQUARE * 330 + place), 0.68, 0.01, False)
+    assert (_as_part(Photo(photo), outline) is not None) == is_window
 
 
 @pytest.mark.parametrize("method", ["auto", "page", "lines"])

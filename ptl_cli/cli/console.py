@@ -33,8 +33,16 @@ def report(as_json: bool, fields: dict[str, Any], lines: list[str]) -> None:
 
 
 class _Notes(logging.Handler):
+    """Each once, though a comparison opens its data for every run."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.shown: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        note(record.getMessage())
+        if (text := record.getMessage()) not in self.shown:
+            self.shown.add(text)
+            note(text)
 
 
 def show_library_notes() -> None:

@@ -1,5 +1,7 @@
 """Labels as class numbers. They match by value, so a class that a split lacks shifts nothing."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ptl_cli.datasets.dataset import Dataset
@@ -53,3 +55,11 @@ def _one_each(labels: np.ndarray, where: str) -> np.ndarray:
             raise InputError(f"{where} must be whole numbers or text")
         labels = labels.astype(np.int64)
     return (labels.astype(str) if labels.dtype.kind == "S" else labels).ravel()
+
+
+def class_numbers(labels: Sequence[str], classes: Sequence[str], where: str) -> np.ndarray:
+    """Classes match by name, so one that is missing shifts nothing."""
+    numbers = {name: number for number, name in enumerate(classes)}
+    if unknown := set(labels) - set(numbers):
+        raise InputError(f"the class {min(unknown)} is in {where}, but not in the training images")
+    return np.array([numbers[label] for label in labels], np.int64)

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from ptl_cli.geometry.homography import Size, affine
-from ptl_cli.geometry.polygons import area
+from ptl_cli.geometry.polygons import area, clipped
+from ptl_cli.geometry.straight import sides_of
 from ptl_cli.rectification.borders import inside_borders
 from ptl_cli.rectification.framing import Found, by_lines, by_outline, unchanged
 from ptl_cli.rectification.lines.directions import find_directions
@@ -22,7 +23,10 @@ from ptl_cli.rectification.result import Rectified
 from ptl_cli.threads import one_blas_thread
 
 _SHORTEST_SIDE = 32
-_MOSTLY_PAPER, _SURE = 0.7, 0.65
+_MOSTLY_PAPER, _NEARLY_ALL = 0.7, 0.95  # of the frame
+# For a small outline, and for a tiny one off to a side: the confidence that puts it
+# beyond doubt, and else the share of all lines that must lie around it to make it a window.
+_SMALL, _ASIDE = (0.65, 0.6), (0.7, 0.3)
 _NOTHING = {
     "auto": "no page and no straight lines",
     "page": "no page",
@@ -53,7 +57,7 @@ def _search_inside_borders(photo: Photo, method: Search, look: Look) -> Found | 
         return _search(photo, method, look)
     found = _search(Photo(photo.pixels[top:bottom, left:right]), method, look)
     if found is None:
-        return unchanged(photo, "lines") if ruled_axes(photo.grey) == 2 else None
+        return unchanged(photo, "lines") if all(ruled_axes(photo.grey)) else None
     result = found.result
     if result.was_straight:
         return unchanged(photo, result.method)
@@ -79,28 +83,32 @@ def _warped_outline(photo: Photo) -> Proposal | None:
 
 
 def _without_outline(photo: Photo, method: Search, is_paper: bool) -> Found | None:
-    if (ruled := ruled_axes(photo.grey)) == 2:
+    if all(ruled_axes(photo.grey)):
         return unchanged(photo, "lines")
     is_scan = photo.surround().is_paper
     directions = find_directions(photo.grey, photo.small_camera, is_scan or is_paper)
     if directions is None:
-        return unchanged(photo, "lines") if is_scan or ruled else None
+        return unchanged(photo, "lines") if is_scan or any(ruled_axes(photo.grey)) else None
     return by_lines(photo, directions) if method != "page" or directions.is_straight else None
 
 
 def _as_part(photo: Photo, outline: Outline) -> Found | None:
     """The whole picture, if the outline is only a picture in a scan, or a window in a wall."""
-    surround = photo.surround(outline.corners)
-    is_small = area(outline.corners) < math.prod(photo.camera.size) / 4
+    size, surround = photo.camera.size, photo.surround(outline.corners)
+    share = area(clipped(outline.corners, size, np.eye(3))) / math.prod(size)
+    is_small = share < 1 / 4
     if (straight := _straight_sides(outline.corners)) == 4:
         is_clutter = is_small and not (surround.is_paper or surround.is_one_colour)
         return (is_clutter and _without_outline(photo, "auto", False)) or unchanged(photo, "page")
     is_on_paper = surround.is_paper and surround.has_marks
-    if (is_on_paper or outline.is_cut_off or straight > 1) and ruled_axes(photo.grey) == 2:
+    if (is_on_paper or outline.is_cut_off or straight > 1) and all(ruled_axes(photo.grey)):
         return unchanged(photo, "lines")
     is_frontal = _is_frontal(outline.corners)
-    is_doubtful = is_small and outline.confidence < _SURE
-    if not (is_on_paper or is_frontal or is_doubtful):
+    is_central = (sides_of(outline.corners) @ (*size.centre, 1) > 0).all()
+    sure, of_wall = _ASIDE if share < 1 / 8 and not is_central else _SMALL
+    is_doubtful = is_small and outline.confidence < sure
+    is_frame = outline.is_cut_off and share > _NEARLY_ALL  # whose dark rim is no side
+    if not (is_on_paper or is_frontal or is_doubtful or is_frame):
         return None
     directions = find_directions(photo.grey, photo.small_camera, is_on_paper or is_frontal)
     if directions is None:
@@ -108,9 +116,9 @@ def _as_part(photo: Photo, outline: Outline) -> Found | None:
     around = directions.around(outline.corners / photo.shrink)
     is_in_scan = is_frontal and (is_on_paper or around.max() > max(photo.small_camera.size))
     is_in_wall = (
-        is_doubtful and (around > [0.6 * one.weight.sum() for one in directions.lines]).all()
+        is_doubtful and (around > [of_wall * one.weight.sum() for one in directions.lines]).all()
     )
-    is_whole = is_in_scan or is_in_wall or (is_on_paper and directions.is_straight)
+    is_whole = is_in_scan or is_in_wall or is_frame or (is_on_paper and directions.is_straight)
     return by_lines(photo, directions) if is_whole else None
 
 

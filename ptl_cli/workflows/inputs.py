@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ptl_cli.datasets.dataset import Dataset
-from ptl_cli.datasets.listing import skipping_outputs
+from ptl_cli.datasets.listing import note_left_out, skipping_outputs
 from ptl_cli.datasets.sources import (
     full_path,
     is_array_set,
@@ -60,7 +60,8 @@ def find_sources(inputs: Sequence[str], output: Path | None = None) -> list[Sour
         if is_member(name):
             found = [Source(name, Path(f"{output_stem(name)}.png"))]
         elif is_folder(name):
-            files = images_in(Path(name), output)
+            files, others = find_images(Path(name), skipping_outputs(output))
+            note_left_out(others)
             found = [
                 Source(str(name / file), paths[name].relative_to(root) / file) for file in files
             ]
@@ -82,6 +83,6 @@ def members_of(dataset: Dataset) -> list[Source]:
     ]
 
 
-def images_in(folder: Path, output: Path | None = None) -> list[Path]:
-    """Without the results of this job or an earlier one."""
-    return find_images(folder, skipping_outputs(output)).images
+def images_in(folder: Path) -> list[Path]:
+    """Without the results of earlier jobs."""
+    return find_images(folder, skipping_outputs()).images

@@ -10,8 +10,10 @@ from unicodedata import normalize
 from ptl_cli.datasets.dataset import split_named
 
 _WORD = re.compile(r"train|test|val(?:id(?:ation)?)?|[^\W\d_]+|\d+")
-SURELY_FOR_LABELS = re.compile(r".*(mask|label|annot|truth|trimap|panoptic|pixelmap).*|gt(fine)?")
-_FOR_LABELS = re.compile(rf"{SURELY_FOR_LABELS.pattern}|segm.*|segs?|anns?|gtcoarse|manual|parts")
+_SURE, _UNSURE = "mask|label|annot|truth|trimap|panoptic|pixelmap", "segs?|anns?|manual|parts"
+SURELY_FOR_LABELS = re.compile(rf".*({_SURE}).*|gt(fine)?")
+_FOR_LABELS = re.compile(rf"{SURELY_FOR_LABELS.pattern}|gtcoarse|segm.*|{_UNSURE}")
+MAY_BE_FOR_LABELS = re.compile(f"{_SURE}|gt|{_UNSURE}")  # anywhere in a name: a quick first test
 _FOR_EITHER = re.compile(r".*(image|img|photo).*|rgb|sat|dir|ground|ing|png|jpe?g|tiff?")
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from ptl_cli.datasets.annotations.masks import looks_like_mask
 from ptl_cli.datasets.annotations.naming import (
+    MAY_BE_FOR_LABELS,
     SURELY_FOR_LABELS,
     core_of,
     folder_core,
@@ -25,7 +26,6 @@ _PLAINLY_A_MASK = re.compile(
     r"(.*/)?((masks|labels|annotations|segmentation\w*)/.*|[^/]*[-_.]mask)\.(png|gif|bmp|tiff?)",
     re.IGNORECASE,
 )
-_MAY_MARK = re.compile(r"mask|label|ann|truth|trimap|manual|seg|panoptic|pixelmap|gt|parts")
 
 
 class _Kind(NamedTuple):
@@ -38,7 +38,7 @@ class _Kind(NamedTuple):
 
 def owners_of_masks(root: Path, images: list[str]) -> dict[str, str | None]:
     """For those of the `images` that are masks. A name alone may mislead, as a class's would."""
-    marked = (name for name in images if _MAY_MARK.search(name.lower()))
+    marked = (name for name in images if MAY_BE_FOR_LABELS.search(name.lower()))
     groups = [names for kind, names in _grouped(marked, _kind).items() if kind.label_words]
     by_pixels = {name for names in groups if looks_like_mask(root / names[0]) for name in names}
     by_name = {name for names in groups for name in names if _PLAINLY_A_MASK.fullmatch(name)}

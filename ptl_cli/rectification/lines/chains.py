@@ -15,7 +15,7 @@ _POINT_NOISE = 0.05  # pixels
 
 def level_segments(grey: np.ndarray, valid: np.ndarray) -> Segments:
     """Where `valid` is 255."""
-    across, down = _gradients(grey, 0.3)
+    across, down = (_steepness(grey, axis, 0.3) for axis in (0, 1))
     groups = [_chains(down, _inside(valid) & (across < _STEEPEST * down), _FEWEST)]
     for squeeze in _SQUEEZES:
         size = Size(grey.shape[1] // squeeze, len(grey))
@@ -25,7 +25,7 @@ def level_segments(grey: np.ndarray, valid: np.ndarray) -> Segments:
             cv2.resize(one[:, : size.width * squeeze], size, interpolation=cv2.INTER_AREA)
             for one in (grey, valid)
         )
-        rows = _chains(_gradients(narrow, 1)[1], _inside(shown), _FEWEST_SQUEEZED)
+        rows = _chains(_steepness(narrow, 1, 1), _inside(shown), _FEWEST_SQUEEZED)
         rows = rows.select(rows.doubt < _MOST_SQUEEZED_DOUBT)
         widen = affine(np.diag([squeeze, 1]), np.array([(squeeze - 1) / 2, 0]))
         groups.append(
@@ -39,10 +39,13 @@ def _inside(valid: np.ndarray) -> np.ndarray:
     return cv2.erode(valid, np.ones((9, 5)), borderValue=0) == 255
 
 
-def _gradients(grey: np.ndarray, blur_along: float) -> tuple[np.ndarray, np.ndarray]:
-    smooth = cv2.GaussianBlur(grey.astype(np.float32), (7, 5), blur_along, sigmaY=0.8)
-    across, down = (cv2.Scharr(smooth, -1, *order, scale=1 / 32) for order in ((1, 0), (0, 1)))
-    return np.abs(across, out=across), np.abs(down, out=down)
+def _steepness(grey: np.ndarray, axis: int, blur_along: float) -> np.ndarray:
+    """Scharr's slope across (0) or down (1), of the blurred picture, in one pass."""
+    blurs = cv2.getGaussianKernel(7, blur_along), cv2.getGaussianKernel(5, 0.8)
+    scharr = cv2.getDerivKernels(1 - axis, axis, cv2.FILTER_SCHARR, normalize=True)
+    along, down = (np.convolve(*map(np.ravel, pair)) for pair in zip(blurs, scharr, strict=True))
+    slopes = cv2.sepFilter2D(grey, cv2.CV_32F, along, down)
+    return np.abs(slopes, out=slopes)
 
 
 def _chains(steep: np.ndarray, allowed: np.ndarray, fewest: int) -> Segments:

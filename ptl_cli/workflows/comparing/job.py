@@ -106,7 +106,7 @@ def _trained(
 ) -> Outcome | None:
     try:
         if (path / SETTINGS).exists():
-            return resume(path, options, on_progress)
+            return resume(path, options, set(options.given), on_progress)
         return train(options, path, on_progress=on_progress, like=like)
     except Diverged:
         _log.info("Leaving out %s, whose loss stopped being finite", path)

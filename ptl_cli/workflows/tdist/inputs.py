@@ -1,17 +1,28 @@
 """What a name on one side of a comparison stands for."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from ptl_cli.datasets.dataset import split_named
-from ptl_cli.datasets.sources import is_array_set, is_folder, load_pages
+from ptl_cli.datasets.sources import is_array_set, is_folder, load_dataset, load_pages
 from ptl_cli.errors import InputError
+from ptl_cli.workflows.inputs import Source, find_sources, members_of
 
 
 def names_many(name: str) -> bool:
     """Whether it is a folder, a data set, or a split such as `usps:test`."""
-    return is_folder(name) or is_array_set(name) or set_and_split(name) is not None
+    return is_folder(name) or is_array_set(name) or _set_and_split(name) is not None
+
+
+def sources_of(name: str) -> list[Source]:
+    if not (chosen := _set_and_split(name)):
+        return find_sources([name])
+    dataset, split = load_dataset(chosen[0]), chosen[1]
+    if split not in dataset.splits:
+        raise InputError(f"{name}: no such split; it has {' and '.join(dataset.splits)}")
+    return members_of(replace(dataset, splits={split: dataset.splits[split]}))
 
 
 def read_one(name: str) -> np.ndarray:
@@ -22,7 +33,7 @@ def read_one(name: str) -> np.ndarray:
     return first.shown()
 
 
-def set_and_split(name: str) -> tuple[str, str] | None:
+def _set_and_split(name: str) -> tuple[str, str] | None:
     """The set and the split that `usps:test` names."""
     dataset, _, part = name.rpartition(":")
     split = split_named(part)

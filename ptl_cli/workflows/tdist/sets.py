@@ -14,7 +14,8 @@ from ptl_cli.tangent.options import DistanceOptions
 from ptl_cli.tangent.pairwise import Metric, Neighbours
 from ptl_cli.tangent.space import Space
 from ptl_cli.workflows.tdist import tables
-from ptl_cli.workflows.tdist.thumbnails import find_sources, read_thumbnails, stacked
+from ptl_cli.workflows.tdist.inputs import sources_of
+from ptl_cli.workflows.tdist.thumbnails import read_thumbnails, stacked
 
 _BAND_ENTRIES = 2**26  # of the matrix in memory at a time
 _MOST_NEIGHBOURS = 10_000_000  # in all
@@ -43,7 +44,7 @@ def compare_sets(
     output = output or (None if top else free_name("distances", ".csv"))
     if output:
         tables.check_destination(output, overwrite, map(Path, names), holds_matrix=not top)
-    sources = [find_sources(name) for name in names]
+    sources = [sources_of(name) for name in names]
     _check_memory(sum(map(len, sources)), options.most_side)
     _check_result(len(sources[0]), len(sources[-1]), top, output)
 

@@ -1,20 +1,15 @@
-"""Many images, found and then read at the working size."""
+"""Many images, read at the working size."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 
 import numpy as np
 
 from ptl_cli.batch import OnProgress, ignore_progress, in_stage, map_in_order, page_name
-from ptl_cli.datasets.listing import note_left_out, skipping_outputs
-from ptl_cli.datasets.sources import is_array_set, is_member, load_dataset
 from ptl_cli.errors import InputError, PtlError
 from ptl_cli.geometry.homography import Size
-from ptl_cli.images.find import find_images
 from ptl_cli.tangent.space import Space, limited, resized
-from ptl_cli.workflows.inputs import Source, members_of
-from ptl_cli.workflows.tdist.inputs import set_and_split
+from ptl_cli.workflows.inputs import Source
 
 
 @dataclass(frozen=True)
@@ -22,23 +17,6 @@ class Thumbnail:
     name: str
     size: Size  # as it came
     pixels: np.ndarray
-
-
-def find_sources(name: str) -> list[Source]:
-    if is_array_set(name):
-        return members_of(load_dataset(name))
-    if chosen := set_and_split(name):
-        dataset, split = load_dataset(chosen[0]), chosen[1]
-        if split not in dataset.splits:
-            raise InputError(f"{name}: no such split; it has {' and '.join(dataset.splits)}")
-        return members_of(replace(dataset, splits={split: dataset.splits[split]}))
-    if not Path(name).is_dir():
-        if not (Path(name).exists() or is_member(name)):
-            raise InputError(f"{name}: no such image, folder or data set")
-        return [Source(name, Path(name))]
-    listing = find_images(Path(name), skipping_outputs())
-    note_left_out(listing.others)
-    return [Source(str(name / file), file) for file in listing.images]
 
 
 def read_thumbnails(

@@ -12,8 +12,8 @@ from ptl_cli.datasets.dataset import Examples
 from ptl_cli.datasets.distorting.arrays import MOST_BYTES, distort_dataset, undistorted
 from ptl_cli.datasets.distorting.distortion import Distortion
 from ptl_cli.datasets.distorting.record import recorded_originals
-from ptl_cli.datasets.labelled import Posed, class_numbers, list_labelled
-from ptl_cli.datasets.labels import number_labels
+from ptl_cli.datasets.labelled import Posed, list_labelled
+from ptl_cli.datasets.labels import class_numbers, number_labels
 from ptl_cli.datasets.sources import is_folder, load_dataset
 from ptl_cli.datasets.splits import digest
 from ptl_cli.errors import InputError, PtlError

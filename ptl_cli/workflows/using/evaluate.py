@@ -10,9 +10,12 @@ import numpy as np
 
 from ptl_cli.batch import OnProgress, ignore_progress, in_stage
 from ptl_cli.datasets.distorting.distortion import Distortion, parse_distortion, stored_distortion
-from ptl_cli.datasets.labelled import Posed, class_numbers
+from ptl_cli.datasets.labelled import Posed
+from ptl_cli.datasets.labels import class_numbers
 from ptl_cli.datasets.sources import output_stem
+from ptl_cli.datasets.splits import digest
 from ptl_cli.errors import InputError, PtlError
+from ptl_cli.images.picture import Picture
 from ptl_cli.images.write import write_pages
 from ptl_cli.outputs import check_folder, check_replaceable, free_name, writing_folder
 from ptl_cli.reports.curves import draw_sweep
@@ -107,7 +110,11 @@ def _scored(
     names = [trial.listed.labels[number] for number in trial.numbers]
     truths = class_numbers(names, model.names, trial.description)
     sheet = Scoresheet(np.zeros((len(model.names),) * 2, int))
-    read = Posed.drawn(trial.listed, trial.split, distortion).pages
+    posed = Posed.drawn(trial.listed, trial.split, distortion)
+
+    def read(number: int) -> list[tuple[int, Picture]]:
+        return [(digest(own.pixels), shown) for own, shown in posed.pages(number)]
+
     for one in score_all(model, trial.numbers, read, on_progress):
         if isinstance(one, Failed):
             sheet.failures.append(one.reason)

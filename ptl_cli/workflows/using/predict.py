@@ -9,6 +9,7 @@ import numpy as np
 
 from ptl_cli.batch import OnProgress, ignore_progress
 from ptl_cli.errors import InputError
+from ptl_cli.images.picture import Picture
 from ptl_cli.outputs import as_cell, check_file, check_suffix, write_file, writing_csv
 from ptl_cli.runs.folder import Run
 from ptl_cli.workflows.inputs import Source, find_sources
@@ -68,8 +69,8 @@ def as_rows(entries: list[Entry]) -> Iterator[list[Any]]:
         yield [as_cell(entry["file"]), entry.get("page"), entry["status"], *cells, reason]
 
 
-def _pages(source: Source) -> list[Any]:
-    return [(page, page) for page in source.pages()]
+def _pages(source: Source) -> list[tuple[int, Picture]]:
+    return [(0, page) for page in source.pages()]
 
 
 def _verdict(scored: Scored, classes: Sequence[str], top: int, min_score: float) -> Entry:

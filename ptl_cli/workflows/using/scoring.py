@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ptl_cli.batch import Item, OnProgress, map_in_order
-from ptl_cli.datasets.splits import digest
 from ptl_cli.errors import PtlError
 from ptl_cli.images.picture import Picture
 from ptl_cli.workflows.using.models import Model
 
-# Each page as it came, and as it is scored.
-Reader = Callable[[Item], list[tuple[Picture, Picture]]]
+# Each page's digest, or 0 if none is needed, and the page as it is scored.
+Reader = Callable[[Item], list[tuple[int, Picture]]]
 
 
 class Scored(NamedTuple):
@@ -37,16 +36,16 @@ def score_all(
 
     def prepare(item: Item) -> list[tuple[int, np.ndarray]]:
         fit = model.preprocessing.prepared
-        return [(digest(own.pixels), fit(shown)) for own, shown in read(item)]
+        return [(digest, fit(page)) for digest, page in read(item)]
 
     def prepared() -> Iterator[np.ndarray]:
         for number, pages in enumerate(map_in_order(prepare, items, on_progress)):
             if isinstance(pages, PtlError):
                 waiting.append(Failed(number, str(pages)))
                 continue
-            for page, (own, pixels) in enumerate(pages, 1):
+            for page, (digest, pixels) in enumerate(pages, 1):
                 named = page if len(pages) > 1 else None
-                waiting.append(Scored(number, named, own, pixels, shares=np.empty(0)))
+                waiting.append(Scored(number, named, digest, pixels, shares=np.empty(0)))
                 yield pixels
 
     for scores in model.scores_of_prepared(prepared()):

@@ -12,7 +12,7 @@ from ptl_cli.tangent import memory, pairwise
 from ptl_cli.tangent.comparison import compare
 from ptl_cli.tangent.deformation import deformation_distances
 from ptl_cli.tangent.options import GROUPS, TANGENTS, DistanceOptions
-from ptl_cli.tangent.space import Space
+from ptl_cli.tangent.space import Space, resized
 
 VARIANTS = ["one-sided", "mean", "two-sided"]
 
@@ -205,3 +205,10 @@ def test_local_deformation_matches_its_definition(rng, shape):
     wanted = [[true(patches[row], patches[pick]) for pick in picks[row]] for row in range(2)]
     found = deformation_distances(images[:2], images, picks, background)
     assert found == pytest.approx(np.array(wanted), 1e-4)
+
+
+@pytest.mark.parametrize("shape", [(487, 301, 3), (33, 4001, 1), (2000, 70, 1)])
+def test_bytes_shrink_as_opencv_averages_their_floats(rng, shape):
+    image = rng.integers(0, 256, shape, np.uint8)[::-1]
+    wanted = cv2.resize(np.float32(image) / 255, (30, 32), interpolation=cv2.INTER_AREA)
+    np.testing.assert_allclose(resized(image, Size(30, 32)), np.atleast_3d(wanted), atol=1e-4)

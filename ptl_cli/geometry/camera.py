@@ -48,7 +48,7 @@ class Camera:
         spread = _STATED_SPREAD if self.focal_length else _USUAL_SPREAD
         expected = (self.focal_length or _USUAL_FOCAL_LENGTH) / _FILM_DIAGONAL
         focals = expected * math.hypot(*self.size) * np.exp(trials * spread)
-        x, y = (np.array(self.size) - 1) / 2
+        x, y = self.size.centre
         matrices = np.tile([[1, 0, -x], [0, 1, -y], [0, 0, 0]], (len(trials), 1, 1))
         matrices[:, 2, 2] = focals
         return matrices

@@ -45,13 +45,23 @@ class Move:
         parts = self.polygons([box_corners(box)])
         return bounds(parts) if parts else None
 
+    def boxes(self, boxes: np.ndarray) -> np.ndarray:
+        """The same for (n, 4) boxes, with zeros for those that are dropped."""
+        corners, is_inside = self.points(box_corners(boxes))
+        moved = np.hstack([corners.min(axis=1), corners.max(axis=1)]).clip(
+            0, np.tile(self.target, 2)
+        )
+        for cut in np.flatnonzero(~is_inside.all(axis=1)):
+            moved[cut] = 0 if (left := self.box(boxes[cut])) is None else left
+        return moved
+
     def is_enough(self, share: float, pixels: float) -> bool:
         """Of an object. One that a zoom has made fill the frame may have a small share left."""
         return max(share, pixels / (self.target.width * self.target.height)) >= self.min_visible
 
 
 def box_corners(box: ArrayLike) -> np.ndarray:
-    low, high = np.reshape(box, (2, 2))
+    low, high = np.asarray(box)[..., None, :2], np.asarray(box)[..., None, 2:]
     return low + UNIT_SQUARE * (high - low)
 
 

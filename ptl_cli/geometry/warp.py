@@ -69,9 +69,9 @@ def warp_planes(
     return warped
 
 
-def warp_mask(mask: np.ndarray, matrix: np.ndarray, size: Size, fill: float = 0) -> np.ndarray:
+def warp_mask(mask: np.ndarray, matrix: np.ndarray, size: Size, fill: ArrayLike = 0) -> np.ndarray:
     """Each output pixel is the nearest one of the (H, W, C) `mask`, or else `fill`."""
-    border = [fill] * mask.shape[2]
+    border = np.full(mask.shape[2], fill).tolist()
     warped = cv2.warpPerspective(mask, matrix, size, flags=cv2.INTER_NEAREST, borderValue=border)
     warped = np.atleast_3d(warped)
     _clear_beyond_horizon(warped, np.linalg.inv(matrix)[2], border)

@@ -83,7 +83,7 @@ class RandomHomography(v2.Transform):
         return None if self._latest[0] is None else torch.from_numpy(self._latest[0])
 
     def forward(self, *inputs: Any) -> Any:
-        sample = inputs if len(inputs) > 1 else inputs[0]
+        sample: Any = inputs if len(inputs) > 1 else inputs[0]
         if type(sample) in (Tensor, tv_tensors.Image) and sample.dim() >= 3:  # spares the search
             *batch, _, height, width = sample.shape
             size = Size(width, height)
@@ -184,8 +184,7 @@ def _moved_boxes(boxes: Any, move: Move) -> Tensor:
         raise InputError("a rotated box is no rectangle after a homography; give it as KeyPoints")
     convert, plain = v2.functional.convert_bounding_box_format, boxes.as_subclass(Tensor)
     corners = convert(plain.cpu().double(), boxes.format, "XYXY").numpy(force=True)
-    moved = [np.zeros(4) if (one := move.box(box)) is None else one for box in corners]
-    own = convert(torch.from_numpy(np.reshape(moved, (-1, 4))), "XYXY", boxes.format)
+    own = convert(torch.from_numpy(move.boxes(corners)), "XYXY", boxes.format)
     return _like(own.numpy(), plain)
 
 

@@ -17,6 +17,8 @@ from ptl_cli.layers.sampler import at_least_float32, sample
 from ptl_cli.layers.sampling import Sampling
 
 Fill = float | Sequence[float]
+_WORDS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int32}  # by a pixel's bytes
+_MANY_PIXELS = 2**14  # in an image, beside which a call to OpenCV costs nothing
 _SHARE_VALUES = 2**20  # that repay another thread
 
 
@@ -37,23 +39,23 @@ def warp_tensor(images: Tensor, matrices: np.ndarray, fill: Fill) -> Tensor:
 
 
 def warp_masks(masks: Tensor, matrices: np.ndarray, fill: int) -> Tensor:
-    """(..., H, W), of any type: it is their pixels' numbers that are warped."""
-    size = Size(masks.shape[-1], masks.shape[-2])
-    pixels = size.width * size.height
-    numbers = np.arange(pixels, dtype=np.int32).reshape(size.height, size.width, 1)
-    places = np.array([warp_mask(numbers, matrix, size, -1) for matrix in matrices], np.int64)
-    index = torch.from_numpy(places).to(masks.device).view(len(matrices), 1, pixels)
+    """(..., H, W), of any type: it is their bits that are moved, as words that OpenCV knows."""
     if masks.dtype == torch.bool:
         fill = 0  # an ignore index is in no object
     elif not masks.is_floating_point():
         limits = torch.iinfo(masks.dtype)
         if not limits.min <= fill <= limits.max:
             raise InputError(f"a mask of {masks.dtype} cannot hold the fill {fill}")
-    flat = masks.reshape(len(matrices), masks.numel() // len(matrices) // pixels, pixels)
-    if flat.dtype in (torch.uint16, torch.uint32):  # which torch cannot gather
-        flat = flat.long()
-    taken = flat.gather(2, index.clamp(min=0).expand_as(flat))
-    return taken.masked_fill_(index < 0, fill).view(masks.shape).to(masks.dtype)
+    if not masks.numel():
+        return masks
+    size, word = Size(masks.shape[-1], masks.shape[-2]), _WORDS[masks.element_size()]
+    planes = masks.detach().cpu().contiguous().view(len(matrices), -1, *size[::-1], 1).view(word)
+    blank = torch.tensor([fill], dtype=masks.dtype, device="cpu").view(word).tolist()
+    warped = [
+        [warp_mask(plane, matrix, size, blank) for plane in own]
+        for own, matrix in zip(planes.numpy(), matrices, strict=True)
+    ]
+    return torch.from_numpy(np.array(warped)).view(masks.dtype).view(masks.shape).to(masks.device)
 
 
 def warp_pil(image: Image.Image, matrices: np.ndarray, fill: Any, is_mask: bool) -> Image.Image:
@@ -82,7 +84,8 @@ def _warp_array(images: np.ndarray, matrices: np.ndarray, fill: Fill) -> np.ndar
     planes = images.reshape(len(matrices), -1, *images.shape[-2:])
     count, channels, height, width = planes.shape
     holds_bytes = planes.dtype == np.uint8
-    is_interleaved = holds_bytes and channels == 3 and planes.strides[1] == 1
+    is_interleaved = channels == 3 and planes.strides[1] == planes.itemsize
+    is_interleaved &= holds_bytes or height * width >= _MANY_PIXELS
     source = planes.transpose(0, 2, 3, 1)[:, None] if is_interleaved else planes[..., None]
     warped, size, blank = np.empty(source.shape, source.dtype), Size(width, height), None
     if isinstance(fill, Sized) or fill:

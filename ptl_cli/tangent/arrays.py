@@ -1,12 +1,16 @@
 """From a caller's arrays to batches of images."""
 
+from itertools import pairwise
+
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ptl_cli.errors import InputError
-from ptl_cli.images.picture import Picture, has_alpha, to_unit
+from ptl_cli.images.picture import Picture, has_alpha, to_unit, white_level
 
 _SURELY_NOT_UNIT = 16
+_MANY_VALUES = 2**17  # in an image, which repay a call for each band of its rows
 
 
 def as_images(images: ArrayLike, name: str) -> np.ndarray:
@@ -48,6 +52,23 @@ def as_unit(images: np.ndarray) -> np.ndarray:
     if has_alpha(images):
         return np.stack([Picture(image).shown() for image in images])
     return to_unit(images) if images.dtype.kind == "u" else images
+
+
+def unit_rows(image: np.ndarray, rows: int) -> np.ndarray:
+    """One image `as_unit`, perhaps already averaged down to that many `rows`.
+
+    That is what `cv2.INTER_AREA` gives, but needs no copy of a whole photo in floats.
+    """
+    is_large = image.size >= _MANY_VALUES and len(image) > rows
+    if image.dtype != np.uint8 or has_alpha(image) or not is_large:
+        return as_unit(image[None])[0]
+    flat = image.reshape(len(image), -1)
+    edges, shares = np.divmod(np.arange(rows + 1) * len(image), rows)
+    bands = (flat[top:bottom] for top, bottom in pairwise(edges))
+    sums = np.vstack([cv2.reduce(band, 0, cv2.REDUCE_SUM, dtype=cv2.CV_32F) for band in bands])
+    cut = flat.take(edges, 0, mode="clip") * (shares / rows).astype(np.float32)[:, None]
+    sums += np.diff(cut, axis=0)  # a row that an edge cuts counts for both of its bands
+    return sums.reshape(rows, *image.shape[1:]) * (rows / len(image) / white_level(image))
 
 
 def check_scales(*batches: np.ndarray) -> None:

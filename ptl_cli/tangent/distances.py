@@ -14,14 +14,18 @@ RIDGE = 1e-3  # on the two moves' squared lengths; where the planes coincide, th
 # As shares of the points' squared lengths: where float32 has too few digits left, and float64 none.
 _FEW_DIGITS, _NO_DIGITS = 4e-3, 1e-13
 _GATHERED_VALUES = 2**15
+_LISTED_COST = 16  # of a pair by itself, over one in a matrix product in float64
 
 
 def between_all(first: Planes, second: Planes, variant: Variant) -> np.ndarray:
-    """(n, m), by matrix products: in float32, then again in float64 for close pairs."""
+    """(n, m), by matrix products: in float32. Close pairs are done again, with more digits."""
     squares, lengths = _by_products(first, second, variant)
     close = squares < _FEW_DIGITS * lengths
     rows, columns = (np.flatnonzero(close.any(axis=axis)) for axis in (1, 0))
-    if len(rows):
+    if 0 < np.count_nonzero(close) * _LISTED_COST < len(rows) * len(columns):  # as on a diagonal
+        rows, columns = close.nonzero()
+        squares[close] = between_listed(first, second, rows, columns, variant)
+    elif len(rows):
         precise, lengths = _by_products(first.precise(rows), second.precise(columns), variant)
         squares[np.ix_(rows, columns)] = np.where(precise > _NO_DIGITS * lengths, precise, 0)
     return squares

@@ -12,7 +12,7 @@ import numpy as np
 
 from ptl_cli.geometry.homography import Size
 from ptl_cli.geometry.jacobian import jacobian_along
-from ptl_cli.tangent.arrays import as_unit
+from ptl_cli.tangent.arrays import as_unit, unit_rows
 from ptl_cli.tangent.motions import MOTIONS, moved
 from ptl_cli.tangent.options import DEFAULT_SIZE, Derivative, DistanceOptions, tangent_names
 
@@ -50,7 +50,7 @@ class Space:
         """(n, H, W, C) images at the working size, as opaque float32."""
         if Size.of(images[0]) == self.frame:
             return as_unit(images)
-        return np.stack([resized(as_unit(image[None])[0], self.frame) for image in images])
+        return np.stack([resized(image, self.frame) for image in images])
 
     def points(self, images: np.ndarray) -> np.ndarray:
         """Fitted images as (n, C, h, w), in float64."""
@@ -127,7 +127,8 @@ def limited(size: Size, most: int) -> Size:
 
 
 def resized(image: np.ndarray, size: Size) -> np.ndarray:
-    """One (H, W, C) float image. OpenCV averages only if neither axis grows, so those go second."""
+    """One (H, W, C) image, `as_unit`. OpenCV averages only if no axis grows, so those go second."""
+    image = unit_rows(image, size.height)
     shrunk = Size(*map(min, Size.of(image), size))
     averaged = cv2.resize(image, shrunk, interpolation=cv2.INTER_AREA)
     return np.atleast_3d(cv2.resize(averaged, size, interpolation=cv2.INTER_LINEAR))

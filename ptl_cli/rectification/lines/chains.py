@@ -43,7 +43,7 @@ def _steepness(grey: np.ndarray, axis: int, blur_along: float) -> np.ndarray:
     """Scharr's slope across (0) or down (1), of the blurred picture, in one pass."""
     blurs = cv2.getGaussianKernel(7, blur_along), cv2.getGaussianKernel(5, 0.8)
     scharr = cv2.getDerivKernels(1 - axis, axis, cv2.FILTER_SCHARR, normalize=True)
-    along, down = (np.convolve(*map(np.ravel, pair)) for pair in zip(blurs, scharr, strict=True))
+    along, down = (np.convolve(a.ravel(), b.ravel()) for a, b in zip(blurs, scharr, strict=True))
     slopes = cv2.sepFilter2D(grey, cv2.CV_32F, along, down)
     return np.abs(slopes, out=slopes)
 

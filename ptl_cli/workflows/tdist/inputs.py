@@ -8,6 +8,7 @@ import numpy as np
 from ptl_cli.datasets.dataset import split_named
 from ptl_cli.datasets.sources import is_array_set, is_folder, load_dataset, load_pages
 from ptl_cli.errors import InputError
+from ptl_cli.images.picture import Picture, has_alpha
 from ptl_cli.workflows.inputs import Source, find_sources, members_of
 
 
@@ -30,7 +31,13 @@ def read_one(name: str) -> np.ndarray:
     first, *others = load_pages(name)
     if others:
         raise InputError(f"{name} has {len(others) + 1} pages; to compare each, add --top or -o")
-    return first.shown()
+    return as_shown(first)
+
+
+def as_shown(page: Picture) -> np.ndarray:
+    """Opaque bytes stay bytes, which shrink faster."""
+    is_plain = page.pixels.dtype == np.uint8 and not has_alpha(page.pixels)
+    return page.without_profile().pixels if is_plain else page.shown()
 
 
 def _set_and_split(name: str) -> tuple[str, str] | None:

@@ -11,6 +11,7 @@ from ptl_cli.geometry.homography import Size, local_affine
 from ptl_cli.geometry.warp import warp_image
 from ptl_cli.images.formats import format_of
 from ptl_cli.outputs import check_file, free_name
+from ptl_cli.tangent.arrays import as_unit
 from ptl_cli.tangent.comparison import Comparison, compare
 from ptl_cli.tangent.options import DistanceOptions
 from ptl_cli.tangent.sweep import Sweep, sweep
@@ -79,11 +80,15 @@ def _compare_aligned(
         raise PtlError(
             f"cannot align the images: {fit.reason}; without --align they are compared as they are"
         )
-    covered = warp_image(np.ones_like(second[..., :1]), fit.matrix, Size.of(first))
-    comparison = compare(first, fit.image + (1 - covered) * first, options)
+    everywhere = np.full((*second.shape[:2], 1), 255, np.uint8)
+    covered = warp_image(everywhere, fit.matrix, Size.of(first)) == 255
+    aligned = fit.image
+    if aligned.dtype != first.dtype:
+        aligned, first = (as_unit(image[None])[0] for image in (aligned, first))
+    comparison = compare(first, np.where(covered, aligned, first), options)
     # The rest was made equal, and would count as a perfect match.
     space = comparison.space
-    overlap = float(space.points(space.fitted(covered[None])).mean())
+    overlap = float(space.points(space.fitted(covered[None] * np.uint8(255))).mean())
     if overlap < _LEAST_OVERLAP:
         raise PtlError("the images overlap only in the margin; add --margin 0")
     scale = 1 / math.sqrt(overlap)
@@ -96,9 +101,9 @@ def _compare_aligned(
 
 def _central_move(second_from_first: np.ndarray, first: Size, second: Size) -> dict[str, float]:
     """As a shift, a turn and a scale, once both images have the first one's area."""
-    centre, zoom = (np.array(first) - 1) / 2, math.sqrt(math.prod(first) / math.prod(second))
+    centre, zoom = np.array(first.centre), math.sqrt(math.prod(first) / math.prod(second))
     mapped = second_from_first @ [*centre, 1]
-    x, y = (mapped[:2] / mapped[2] - (np.array(second) - 1) / 2) * zoom
+    x, y = (mapped[:2] / mapped[2] - second.centre) * zoom
     (a, b), (c, d) = local_affine(second_from_first, centre) * zoom
     turn, scale = math.degrees(math.atan2(c - b, a + d)), math.sqrt(abs(a * d - b * c))
     return {"x-shift": x, "y-shift": y, "rotation": turn, "scale": 100 * (scale - 1)}

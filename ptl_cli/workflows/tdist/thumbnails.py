@@ -10,6 +10,7 @@ from ptl_cli.errors import InputError, PtlError
 from ptl_cli.geometry.homography import Size
 from ptl_cli.tangent.space import Space, limited, resized
 from ptl_cli.workflows.inputs import Source
+from ptl_cli.workflows.tdist.inputs import as_shown
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ def read_thumbnails(
         for number, page in enumerate(pages, 1):
             name = page_name(source.name, number if len(pages) > 1 else None)
             size = Size.of(page.pixels)
-            found.append(Thumbnail(name, size, resized(page.shown(), limited(size, side))))
+            found.append(Thumbnail(name, size, resized(as_shown(page), limited(size, side))))
         return found
 
     thumbnails, failures = [], {}

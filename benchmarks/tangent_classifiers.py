@@ -12,14 +12,17 @@ import tempfile
 import time
 
 import numpy as np
-from ptl_cli.workflows.train_options import TrainOptions
-from ptl_cli.workflows.training_data import load_training_data
 from sklearn.model_selection import GridSearchCV, PredefinedSplit
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
+from ptl_cli.batch import ignore_progress
 from ptl_cli.tangent.options import DistanceOptions
 from ptl_cli.tangent.space import Space
+from ptl_cli.workflows.training.choice import choose_model
+from ptl_cli.workflows.training.data import choose_held_out
+from ptl_cli.workflows.training.job import checked_source
+from ptl_cli.workflows.training.options import TrainOptions
 
 FLAGS = {
     "knn": "--model tangent-knn",
@@ -46,15 +49,18 @@ def ours(data, flags):
 
 def peers(name):
     """On the same smoothed images, with their settings chosen on the same validation images."""
-    data = load_training_data(name, None, None, 0, TrainOptions(model="tangent-knn").sides)
-    space = Space.for_sizes([data.preprocessing.size], DistanceOptions())
-    train, test = data.with_held_out(), data.splits["test"]
+    options = TrainOptions(name, model="tangent-knn")
+    source = checked_source(options)
+    preprocessing = choose_model(options, source)[1]
+    loaded = source.load(preprocessing, ignore_progress)
+    space = Space.for_sizes([preprocessing.size], DistanceOptions())
+    train, test = loaded["train"].examples, loaded["test"].examples
     known, unknown = (
         space.points(space.fitted(split.images)).reshape(len(split.labels), -1).astype("float32")
         for split in (train, test)
     )
     folds = np.full(len(known), -1)
-    folds[data.val_indices] = 0
+    folds[choose_held_out(loaded, source.classes, options)["val"]] = 0
     for peer, (estimator, grid) in PEERS.items():
         started = time.process_time()
         search = GridSearchCV(estimator, grid, cv=PredefinedSplit(folds)).fit(known, train.labels)

@@ -53,6 +53,17 @@ def test_the_table_is_of_plain_runs_and_a_second_call_does_only_what_is_missing(
     refused(*job, "--lr", 0.1, cause="another --lr")
 
 
+def test_rows_are_added_to_the_table_on_the_same_data_alone(ptl):
+    save_classes("set", 4)
+    for layer in ("none", "pt"):
+        assert ptl(*JOB, "--layer", layer, "--seeds", 1).status == 0
+    table = csv.DictReader(Path("out/table.csv").read_text().splitlines())
+    assert [(row["layer"], row["seeds"]) for row in table] == [("none", "1"), ("pt", "1")]
+    save_classes("set", 1, first=4)
+    assert "set has changed" in ptl(*JOB, "--layer", "stn", "--seeds", 1).stderr
+    assert not Path("out/stn-input").exists()
+
+
 def test_later_rows_have_the_first_ones_recipe_though_the_defaults_change(ptl, monkeypatch):
     save_classes("set", 4)
     ptl(*JOB, "--layer", "none", "--seeds", 1)

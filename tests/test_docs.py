@@ -55,3 +55,9 @@ def test_links_lead_somewhere(page):
             assert anchor in [
                 re.sub(r"[^\w-]", "", one.lower().replace(" ", "-")) for one in headings
             ]
+
+
+def test_the_files_that_pages_name_are_there():
+    for page in ROOT.glob("docs/*.md"):
+        for name in re.findall(r"(benchmarks/\w+\.py|[\w-]+-[\w-]+\.toml)", page.read_text()):
+            assert (ROOT / name).exists() or (ROOT / "configs" / name).exists(), name

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import pkgutil
 import subprocess
 import sys
 from pathlib import Path
@@ -110,6 +111,24 @@ def test_imports_point_only_downwards():
     for file in PACKAGE.rglob("*.py"):
         own = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
         for node in ast.walk(ast.parse(file.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("ptl_cli."):
-                other = node.module.split(".")[1]
-                assert other == own or level[other] < level[own], f"{file} imports {node.module}"
+            for name in imported_names(node):
+                other = name.split(".")[1] if name.startswith("ptl_cli.") else own
+                assert other in (own, "__version__") or level[other] < level[own], (
+                    f"{file} imports {name}"
+                )
+
+
+def imported_names(node):
+    if not isinstance(node, ast.Import | ast.ImportFrom):
+        return []
+    prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+    return [prefix + alias.name for alias in node.names]
+
+
+def test_the_benchmarks_name_only_what_exists():
+    """Without importing them, since their peers may not be installed."""
+    for file in (PACKAGE.parent / "benchmarks").rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text())):
+            for name in imported_names(node):
+                if name.startswith("ptl_cli"):
+                    assert pkgutil.resolve_name(name) is not None

@@ -233,6 +233,48 @@ def test_resume_keeps_other_results_and_notices_another_reference(ptl, refused):
     refused("rectify", "in", *flags, cause="another reference")
 
 
+def test_resume_does_not_take_the_place_of_a_namesakes_result(ptl, refused):
+    save("monday/a.png", posed())
+    save("tuesday/a.png", REFERENCE)
+    flags = "--reference", "ref.png", "-o", "out", "--resume"
+    ptl("rectify", "monday", *flags)
+    refused("rectify", "tuesday", *flags, cause="out/a.png is the result of monday/a.png")
+    Path("out/a.png").write_text("done already")
+    assert ptl("rectify", Path("monday").absolute(), *flags).status == 0
+    assert Path("out/a.png").read_text() == "done already"
+
+
+@pytest.mark.parametrize("others", [[], [REFERENCE]])
+def test_an_image_that_failed_gets_no_other_images_fit(ptl, others):
+    for number, pixels in enumerate([posed(), *others]):
+        save(f"in/a/{number}.png", pixels)
+    save("in/b/0.png", np.zeros_like(posed()))
+    ptl("rectify", "in", "--reference", "ref.png", "-o", "out")
+    *good, failed = ptl("rectify", "in", "--using", "out", "--json").json["results"]
+    assert {result["status"] for result in good} == {"ok"}
+    assert "it failed there" in failed["reason"]
+
+
+def test_results_keep_their_size_on_paper(ptl):
+    save("scan.png", REFERENCE, dpi=(300, 300))
+    turn = np.vstack([cv2.getRotationMatrix2D((100, 75), 2, 1), [0, 0, 1]])
+    for name, matrix in {"turned": turn, "tilted": np.linalg.inv(POSE)}.items():
+        Path("fit.json").write_text(json.dumps({"results": [{"matrix": matrix.tolist()}]}))
+        ptl("rectify", "scan.png", "--using", "fit.json", "--scale", 2, "-o", f"{name}.png")
+    assert Image.open("turned.png").info["dpi"] == pytest.approx((600, 600), abs=0.1)
+    assert "dpi" not in Image.open("tilted.png").info
+
+    ptl("rectify", "scan.png", "--corners=9,9,99,5,104,140,5,144", "--aspect=a4", "-o", "a4.pdf")
+    assert pypdfium2.PdfDocument("a4.pdf").get_page_size(0) == pytest.approx((595, 842), rel=0.01)
+
+
+def test_a_report_has_every_page_of_a_file(ptl):
+    first, *others = (Image.fromarray(other(seed)[:40, :40]) for seed in range(13))
+    first.save("pages.tif", save_all=True, append_images=others)
+    flags = "--corners", "2,2,37,1,38,38,1,37", "--report", "r.png", "--json"
+    assert ptl("rectify", "pages.tif", *flags).json["reports"] == ["r.png", "r-2.png"]
+
+
 def test_corners_with_an_aspect(ptl):
     corners = cv2.perspectiveTransform(
         np.array([[[0.0, 0], [200, 0], [200, 150], [0, 150]]]) - 0.5, POSE

@@ -3,6 +3,7 @@
 import json
 import os
 from collections import Counter
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +88,14 @@ def test_copies_that_distort_made_stay_on_one_side(ptl):
     ptl("train", "bent", "-o", "run", *QUICK)
     names = held_out("run")["val"]
     assert (len(names), len({name.rpartition("-")[0] for name in names})) == (9, 3)
+
+
+def test_copies_of_two_views_of_one_object_stay_on_one_side(ptl):
+    for label, number, view in product(range(2), range(10), ("front", "side")):
+        save(f"set/{label}/{number}_{view}.png", photo(label, 2 * number + len(view)))
+    ptl("distort", "set", "-o", "bent", "--copies", 2, "--strength", 0.3)
+    ptl("train", "bent", "-o", "run", *QUICK)
+    assert set(Counter(name.partition("_")[0] for name in held_out("run")["val"]).values()) == {4}
 
 
 def test_by_default_views_long_bursts_and_added_copies_stay_together(ptl, rng):

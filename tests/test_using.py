@@ -180,6 +180,12 @@ def test_a_run_of_an_earlier_version_opens_whole(ptl, version, places):
     assert [layer["at"] for layer in ptl("views", old, "--json").json["layers"]] == places
 
 
+def test_a_tangent_run_is_not_scored_on_what_it_learned(ptl, refused):
+    save_classes("only-train", 4)
+    ptl("train", "only-train", "--model", "tangent-knn", "--no-rerank", "-o", "knn")
+    refused("eval", "knn", cause="no test images")
+
+
 def test_a_machine_from_before_edges_decides_as_it_did(ptl):
     old = STORED / "svm-version-3"
     result = ptl("eval", old, "--split", "test", "--json").json

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from ptl_cli.batch import note_failures
 from ptl_cli.cli import tdist_results as results
 from ptl_cli.cli.console import SOME_FAILED, note, report, working
 from ptl_cli.cli.options import Json, Overwrite, Smooth, Tangents, examples
@@ -104,8 +105,7 @@ def _compare_sets(
 
     with working() as on_progress:
         outcome = compare_sets(names, options, top, output, overwrite, on_progress)
-    for reason in outcome.failures.values():
-        note(f"Failed: {reason}")
+    note_failures(list(outcome.failures.values()))
     note(f"Compared {outcome.metric.space.summary}")
     report(as_json, *results.of_sets(outcome))
     raise typer.Exit(SOME_FAILED if outcome.failures else 0)

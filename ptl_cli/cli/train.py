@@ -116,11 +116,11 @@ def train(
     if resume and output and output.resolve() != resume.resolve():
         raise InputError("a run resumes in its own folder; leave --output out")
     from ptl_cli.networks.team import current_team
-    from ptl_cli.workflows.training import job
+    from ptl_cli.workflows.training import job, resuming
 
     with working(is_silent=not current_team().leads) as on_progress:
         if resume:
-            outcome = job.resume(resume, options, flags.named(context), on_progress)
+            outcome = resuming.resume(resume, options, flags.named(context), on_progress)
         else:
             outcome = job.train(options, output, overwrite, on_progress)
     if outcome.run:

@@ -68,7 +68,7 @@ def cached_photos(posed: Posed, fitting: Fitting, on_progress: OnProgress) -> Ca
         spans, rows_on_disk = _read(path, fitting.row)
     if not len(rows_on_disk):
         raise InputError(f"none of the {len(listed):,} images could be used; {failures[0]}")
-    counts = [np.ptp(spans.get(stamp, 0)) for stamp in stamps]
+    counts = [stop - start for start, stop in (spans.get(stamp, (0, 0)) for stamp in stamps)]
     return Cached(rows_on_disk, np.arange(len(listed)).repeat(counts), failures)
 
 

@@ -6,29 +6,32 @@ import numpy as np
 
 from ptl_cli.datasets.dataset import Split
 
+_MOST_OVERSHOOT = 1.5
+
 
 def hold_out(labels: np.ndarray, groups: np.ndarray, share: float, seed: int) -> np.ndarray:
     """Mark about `share` of each class: never part of a group, nor most of a class."""
     rng = np.random.default_rng(seed)
     labels = np.unique(labels, return_inverse=True)[1]
-    _, firsts, groups, sizes = np.unique(groups, True, True, True)
+    _, firsts, sizes = np.unique(groups, return_index=True, return_counts=True)
     members = np.split(np.argsort(groups, kind="stable"), np.cumsum(sizes)[:-1])
     totals = np.bincount(labels)
     wanted = np.maximum(np.rint(totals * share), 1)
     taken, held = np.zeros_like(totals), np.zeros(len(labels), bool)
 
-    def take(group: int, most: np.ndarray) -> None:
+    def take_if_within(group: int, most: np.ndarray) -> None:
         added = np.bincount(labels[members[group]], minlength=len(totals))
         if (taken + added <= np.minimum(most, totals - 1))[added > 0].all():
-            taken[:], held[members[group]] = taken + added, True
+            taken[:] += added
+            held[members[group]] = True
 
     for label in range(len(totals)):
         candidates = rng.permutation(np.flatnonzero(labels[firsts] == label))
         for group in candidates:
             if taken[label] < wanted[label]:
-                take(group, 1.5 * wanted)
+                take_if_within(group, _MOST_OVERSHOOT * wanted)
         if len(candidates) and not taken[label]:  # all are too large, and one is better than none
-            take(candidates[sizes[candidates].argmin()], totals // 2)
+            take_if_within(candidates[sizes[candidates].argmin()], totals // 2)
     return held
 
 

@@ -36,7 +36,8 @@ class Batches:
     def per_epoch(self) -> int:
         """They are about equal in size, since batch norm can do nothing with a last one of one."""
         count, size = len(self.subset), self.training.batch_size
-        return max(min(math.ceil(count / size), count // min(2 * self.team.size, size)), 1)
+        smallest = min(2 * self.team.size, size)  # two for each process
+        return max(min(math.ceil(count / size), count // smallest), 1)
 
     @property
     def total(self) -> int:

@@ -17,7 +17,7 @@ from ptl_cli.geometry.homography import (
 )
 from ptl_cli.geometry.polygons import area
 
-_PAPERS = {"a4": 210 / 297, "letter": 8.5 / 11}
+PAPERS = {"a4": (210, 297), "letter": (215.9, 279.4)}  # millimetres
 _CLICKED_DOUBT = 0.02  # of the right angles, in radians, when a person placed the corners
 
 
@@ -49,7 +49,7 @@ def check_corners(points: ArrayLike) -> np.ndarray:
 
 def check_aspect(aspect: str | float) -> str | float:
     """A paper's name, or width over height."""
-    if str(aspect).lower() in _PAPERS:
+    if str(aspect).lower() in PAPERS:
         return str(aspect).lower()
     try:
         width, _, height = str(aspect).partition(":")
@@ -67,7 +67,8 @@ def rectangle_from_corners(
     from_unit = quadrilateral_from_unit(corners)
     ratio = float(np.divide(*camera.lengths(from_unit[:, :2], doubt)))
     if isinstance(aspect, str):
-        ratio = _PAPERS[aspect] if ratio < 1 else 1 / _PAPERS[aspect]
+        short, long = PAPERS[aspect]
+        ratio = short / long if ratio < 1 else long / short
     elif aspect is not None:
         ratio = aspect
     top, right, bottom, left = np.linalg.norm(np.roll(corners, -1, axis=0) - corners, axis=1)

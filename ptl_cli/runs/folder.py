@@ -93,8 +93,8 @@ def newest_run() -> Path:
     return max(runs, key=lambda file: file.stat().st_mtime_ns).parent
 
 
-def check_destination(path: Path, overwrite: bool) -> None:
-    check_folder(path, overwrite)
+def check_destination(path: Path, overwrite: bool, inputs: Sequence[Path]) -> None:
+    check_folder(path, overwrite, inputs)
     check_replaceable(path, _FILES, ours=_FILES if _is_run(path) else [])
 
 

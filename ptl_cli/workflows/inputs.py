@@ -71,6 +71,11 @@ def find_sources(inputs: Sequence[str], output: Path | None = None) -> list[Sour
     return list(sources.values())
 
 
+def is_one_file(inputs: Sequence[str], sources: Sequence[Source]) -> bool:
+    """Its failure is bad input, where that of one in a folder is only left out."""
+    return len(sources) == 1 and not Path(inputs[0]).is_dir()
+
+
 def members_of(dataset: Dataset) -> list[Source]:
     return [
         Source(

@@ -21,10 +21,11 @@ from ptl_cli.runs.folder import DATA, SETTINGS, Run, open_run
 from ptl_cli.workflows.comparing.grid import Row
 from ptl_cli.workflows.comparing.table import Line, write_tables
 from ptl_cli.workflows.training.choice import choose_model
-from ptl_cli.workflows.training.job import Outcome, checked_source, resume, train
+from ptl_cli.workflows.training.job import checked_source, train
 from ptl_cli.workflows.training.network import new_network
 from ptl_cli.workflows.training.options import TrainOptions, flag
-from ptl_cli.workflows.training.record import given_as_json
+from ptl_cli.workflows.training.record import Outcome, given_as_json
+from ptl_cli.workflows.training.resuming import resume
 
 VERSION = 1
 _RECORD = "compare.json"
@@ -40,7 +41,7 @@ def compare(
 ) -> tuple[Path, list[Line], set[str]]:
     """Seed by seed, so that a comparison that is cut short has all its rows.
 
-    Gives its folder, its table, and the files that were left out.
+    Gives its folder, these rows of its table, and the files that were left out.
     """
     if not options.is_network or current_team().size > 1:
         raise InputError("a comparison is of networks, in one process")
@@ -49,11 +50,21 @@ def compare(
         name: one for name, one in given_as_json(options).items() if name not in ("device", "seed")
     }
     check_writable(output)
-    _check_same_recipe(output, recipe)
     # An earlier run sets the recipe, since the defaults may have changed with ptl's version.
     like = next((open_run(file.parent) for file in output.glob(f"*/seed-*/{SETTINGS}")), None)
-    table, failures = _empty_table(options, rows, like), set[str]()
-    write_file(output / _RECORD, json.dumps({"version": VERSION, "options": recipe}).encode())
+    all_rows = list(dict.fromkeys([*_earlier_rows(output, recipe, has_runs=bool(like)), *rows]))
+    lines, failures = _empty_table(options, all_rows, like), set[str]()
+    for line in lines:
+        if line.row not in rows:
+            runs = map(
+                open_run,
+                (file.parent for file in sorted((output / line.row.folder).glob(f"*/{SETTINGS}"))),
+            )
+            line.runs.extend(run for run in runs if run.is_finished)
+    table = [line for line in lines if line.row in rows]
+    shown = [line for line in lines if line.row in rows or line.runs]
+    record = {"version": VERSION, "options": recipe, "rows": all_rows}
+    write_file(output / _RECORD, json.dumps(record).encode())
     _log.info("Comparing in %s; after a stop, repeat the command with -o %s", output, output)
     for seed in range(options.seed, options.seed + seeds):
         for line in table:
@@ -63,27 +74,30 @@ def compare(
             if outcome := _trained(own, path, progress, like):
                 failures.update(outcome.failures)
                 line.runs.append(open_run(path))
-                write_tables(output, table)
+                write_tables(output, shown)
     if not any(line.runs for line in table):
-        raise PtlError("no run finished; lower --lr")
-    _draw(output, [line for line in table if line.runs])
+        raise PtlError("no run finished; try a lower --lr, in another folder")
+    _draw(output, [line for line in shown if line.runs])
     return output, table, failures
 
 
-def _check_same_recipe(output: Path, recipe: dict[str, object]) -> None:
+def _earlier_rows(output: Path, recipe: dict[str, object], has_runs: bool) -> list[Row]:
+    """Refuses a folder that is no comparison, or has runs under another recipe."""
     if not output.exists() or (output.is_dir() and not any(output.iterdir())):
-        return
+        return []
     try:
         record = json.loads((output / _RECORD).read_bytes())
         earlier, version = dict(record["options"]), int(record["version"])
+        rows = [Row(layer, views, tuple(at)) for layer, views, at in record.get("rows", [])]
     except (OSError, ValueError, KeyError, TypeError):
         raise InputError(
             f"{output} already exists, and is no comparison; choose another name"
         ) from None
     check_version(output, version, VERSION)
     for name in sorted(recipe.keys() | earlier.keys()):
-        if recipe.get(name) != earlier.get(name):
+        if has_runs and recipe.get(name) != earlier.get(name):
             raise InputError(f"{output} was made with another {flag(name)}; choose another name")
+    return rows
 
 
 def _empty_table(options: TrainOptions, rows: Sequence[Row], like: Run | None) -> list[Line]:

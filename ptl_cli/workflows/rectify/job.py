@@ -1,15 +1,15 @@
 """The whole job."""
 
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ptl_cli.batch import OnProgress, ignore_progress, map_in_order
-from ptl_cli.errors import PtlError
+from ptl_cli.errors import InputError, PtlError
 from ptl_cli.rectification.result import Rectified
-from ptl_cli.workflows.inputs import Source, find_sources, images_in
+from ptl_cli.workflows.inputs import Source, find_sources, images_in, is_one_file
 from ptl_cli.workflows.rectify.naming import choose_destination
 from ptl_cli.workflows.rectify.record import Entry, entry_for
 from ptl_cli.workflows.rectify.rectifier import Rectifier
@@ -24,6 +24,12 @@ class Outcome:
     reports: list[Path]
 
 
+class _Done(NamedTuple):
+    encoded: Any  # as the destination wants it; None if no page succeeded
+    entries: list[Entry]
+    losses: list[list[float]]
+
+
 def rectify_files(request: Request, on_progress: OnProgress = ignore_progress) -> Outcome:
     recipe, sources = request.recipe, find_sources(request.inputs, request.output)
     inputs = _files_read(request, sources)
@@ -33,30 +39,34 @@ def rectify_files(request: Request, on_progress: OnProgress = ignore_progress) -
     waiting = [source for source in sources if source not in destination.entries]
     if recipe.shared and waiting:
         rectifier.learn_shared_fit(sources)
-    is_alone = len(sources) == 1 and not Path(request.inputs[0]).is_dir()
-    losses: list[list[float]] = []
 
-    def work(source: Source) -> tuple[Any, list[Entry]]:
+    def work(source: Source) -> _Done:
         pages = rectifier(source)
-        if is_alone:
-            losses[:] = pages[0].losses
         pictures = [page.picture for page in pages if page.picture]
         encoded = destination.encode(source, pictures) if pictures else None
-        return encoded, [page.entry for page in pages]
+        return _Done(encoded, [page.entry for page in pages], pages[0].losses)
 
-    # A lone input that cannot be used is bad input, and must change nothing.
-    alone = [work(source) for source in waiting] if is_alone else None
-    # A set's small images are mostly NumPy's overhead. torch's threads would not survive a fork.
-    forks = sources[0].member is not None and (recipe.shared or recipe.fit.solver != "adam")
-    many = map_in_order(work, waiting, on_progress, holds_gil=forks)
-    with destination.opened(), closing(many):
-        for outcome, source in zip(alone or many, waiting, strict=True):
-            if isinstance(outcome, PtlError):
-                failure = Rectified(rectifier.method, reason=str(outcome))
-                outcome = None, [entry_for(source.name, failure)]
-            destination.add(source, *outcome)
+    losses: list[list[float]] = []
+    if waiting and is_one_file(request.inputs, sources):
+        encoded, entries, losses = work(sources[0])  # first, since bad input must change nothing
+        with destination.opened():
+            destination.add(sources[0], encoded, entries)
+    else:
+        # A set's small images are mostly NumPy's overhead. torch's threads do not survive a fork.
+        forks = sources[0].member is not None and (recipe.shared or recipe.fit.solver != "adam")
+        outcomes = map_in_order(work, waiting, on_progress, holds_gil=forks)
+        with destination.opened(), closing(outcomes):
+            for outcome, source in zip(outcomes, waiting, strict=True):
+                if isinstance(outcome, PtlError):
+                    failure = Rectified(rectifier.method, reason=str(outcome))
+                    destination.add(source, None, [entry_for(source.name, failure)])
+                else:
+                    destination.add(source, outcome.encoded, outcome.entries)
 
     results = [(source, entry) for source in sources for entry in destination.entries[source]]
+    if len(results) > len(sources):  # of files with several pages
+        with suppress(InputError):  # it is too late to refuse, so the report is shorter
+            reports = check_report(request, len(results), inputs, destination)
     reports = write_report(reports, results, rectifier, losses)
     return Outcome([entry for _, entry in results], destination.path, reports)
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ptl_cli.datasets.listing import holds_rectified
+from ptl_cli.datasets.sources import full_path
 from ptl_cli.errors import InputError
 from ptl_cli.images.picture import Picture
 from ptl_cli.images.write import encode_pages
@@ -68,13 +69,25 @@ class Mirror(Destination):
                 raise InputError(f"{self.path} was made with another {key}, so it cannot resume")
         by_file = defaultdict(list)
         for entry in earlier["results"]:
-            by_file[entry.get("file")].append(entry)
+            by_file[full_path(str(entry.get("file")))].append(entry)
         for source, place in self._places.items():
-            entries, output = by_file.pop(source.name, []), self.path / place
+            entries, output = by_file.pop(full_path(source.name), []), self.path / place
             if entries and all(entry.get("matrix") for entry in entries) and output.is_file():
-                self.entries[source] = [entry | {"output": str(output)} for entry in entries]
+                names = {"file": source.name, "output": str(output)}
+                self.entries[source] = [entry | names for entry in entries]
         self._others = [entry for entries in by_file.values() for entry in entries]
+        self._refuse_to_replace_others()
         self.earlier_report = Path(earlier["report"]) if earlier.get("report") else None
+
+    def _refuse_to_replace_others(self) -> None:
+        """Two folders of inputs may have the same names."""
+        wanted = {place for source, place in self._places.items() if source not in self.entries}
+        for entry in self._others:
+            parts = Path(entry.get("output") or "").parts  # after the folder, as it was named then
+            endings = (Path(*parts[first:]) for first in range(len(parts)))
+            if (place := next(filter(self._earlier.__contains__, endings), None)) in wanted:
+                cause = f"{self.path / str(place)} is the result of {entry.get('file')}"
+                raise InputError(f"{cause}; give these inputs a folder of their own")
 
     def _remove_stale(self) -> None:
         """Earlier results of inputs that now failed and, unless resuming, of any that are gone."""

@@ -23,10 +23,13 @@ def choose_destination(
     is_single = len(sources) == 1 and not is_set and not is_folder(first)
     places = _places(sources, wanted)
     stem = f"{output_stem(first)}-rectified" if len(set(request.inputs)) == 1 else "rectified"
-    usual = places[sources[0]].suffix if is_single else ".npz" if is_set and not wanted else ""
+    usual = ".npz" if is_set and not wanted else ""
+    if is_single:
+        usual = places[sources[0]].suffix
     path = request.output or (Path(stem + usual) if request.resume else free_name(stem, usual))
     suffix = "" if path.is_dir() else path.suffix.lower()
-    if suffix not in (*FORMATS, ".npz") and not (is_single and suffix):
+    is_file = suffix in (*FORMATS, ".npz") or (is_single and suffix)
+    if not is_file:
         return Mirror(path, places, request, inputs)
 
     if request.resume:

@@ -21,9 +21,11 @@ from ptl_cli.rectification.search import Alignment
 from ptl_cli.rectification.straighten import straighten
 from ptl_cli.rectification.verdict import Verdict, check
 from ptl_cli.workflows.inputs import Source
-from ptl_cli.workflows.rectify.record import Entry, entry_for, saved_fits
+from ptl_cli.workflows.rectify.record import Entry, entry_for
 from ptl_cli.workflows.rectify.references import Reference, pair_references
 from ptl_cli.workflows.rectify.request import Recipe
+from ptl_cli.workflows.rectify.resolution import own_dpi, reference_dpi
+from ptl_cli.workflows.rectify.saved import saved_fits
 
 _SHARED_PAIRS, _SHARED_PIXELS = 2048, 16_000_000  # that a shared fit learns from
 _log = logging.getLogger(__name__)
@@ -78,14 +80,12 @@ class Rectifier:
         reference = self.reference_for(source) if self.reference_for else None
         for number, picture in enumerate(pictures, 1):
             result = self._rectify(source, number, picture, reference)
-            entry, dpi = entry_for(source.name, result), None
+            entry, dpi = entry_for(source.name, result), own_dpi(picture, result, self.look.aspect)
             if len(pictures) > 1:
                 entry["page"] = number
             if reference and result.image is not None:
                 entry["reference_page"] = reference.numbers[result.reference_page]
-                dpi = _scaled_dpi(reference.pictures[result.reference_page], result.image)
-            elif result.was_straight and result.image is not None:
-                dpi = _scaled_dpi(picture, result.image)
+                dpi = reference_dpi(reference.pictures[result.reference_page], result.image)
             drawn = None if result.image is None else replace(picture, pixels=result.image, dpi=dpi)
             pages.append(Page(entry, drawn, result.losses))
         return pages
@@ -129,11 +129,3 @@ class Rectifier:
 
 def _alike(pair: Pair, other: Pair) -> bool:
     return (pair.image.size, pair.reference.size) == (other.image.size, other.reference.size)
-
-
-def _scaled_dpi(reference: Picture, result: np.ndarray) -> tuple[float, float] | None:
-    """So that the result prints at the reference's size."""
-    if reference.dpi is None:
-        return None
-    down, across = np.divide(result.shape[:2], reference.pixels.shape[:2]).tolist()
-    return reference.dpi[0] * across, reference.dpi[1] * down

@@ -106,7 +106,7 @@ def _central_move(second_from_first: np.ndarray, first: Size, second: Size) -> d
     x, y = (mapped[:2] / mapped[2] - second.centre) * zoom
     (a, b), (c, d) = local_affine(second_from_first, centre) * zoom
     turn, scale = math.degrees(math.atan2(c - b, a + d)), math.sqrt(abs(a * d - b * c))
-    return {"x-shift": x, "y-shift": y, "rotation": turn, "scale": 100 * (scale - 1)}
+    return {"x-shift": x, "y-shift": y, "rotation": turn, "scale": 100 * math.log(scale)}
 
 
 def _check_picture(path: Path, overwrite: bool, *inputs: str) -> None:

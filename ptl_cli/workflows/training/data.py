@@ -109,7 +109,9 @@ def _groups(train: Loaded, pattern: str | None) -> np.ndarray:
     if pattern is not None:
         links.append(groups.sharing(groups.by_pattern(train.names, pattern)))
     elif train.names:
-        links.append(groups.sharing(groups.by_stem(train.names)))
+        originals = list(dict.fromkeys(map(str, train.origins)))  # a copy's number hides its stem
+        stems = dict(zip(originals, groups.by_stem(originals), strict=True))
+        links.append(groups.sharing(stems[str(origin)] for origin in train.origins))
     if train.sketches is not None:
         links.append(groups.near_duplicates(train.sketches, train.examples.labels))
     return groups.joined(links, len(train.digests))

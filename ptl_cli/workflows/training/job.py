@@ -1,12 +1,11 @@
-"""The whole job: a new run, or one that goes on."""
+"""The whole job, for a new run."""
 
 import logging
 import time
-from dataclasses import dataclass
 from pathlib import Path
 
 from ptl_cli.batch import OnProgress, ignore_progress, note_failures
-from ptl_cli.datasets.distorting.distortion import parse_distortion, stored_distortion
+from ptl_cli.datasets.distorting.distortion import parse_distortion
 from ptl_cli.errors import InputError
 from ptl_cli.geometry.poses import check_strength
 from ptl_cli.networks.preprocessing import Preprocessing
@@ -15,26 +14,16 @@ from ptl_cli.runs import folder
 from ptl_cli.runs.folder import Run
 from ptl_cli.workflows.training.choice import choose_model
 from ptl_cli.workflows.training.data import TrainingData, choose_held_out
-from ptl_cli.workflows.training.options import TrainOptions, flag
+from ptl_cli.workflows.training.options import TrainOptions
 from ptl_cli.workflows.training.record import (
     Destination,
-    Results,
-    given_as_json,
-    lasting_name,
+    Outcome,
     shared_settings,
 )
 from ptl_cli.workflows.training.sources import Source, open_source
 from ptl_cli.workflows.training.tangent import train_tangent
 
-_MAY_CHANGE = ("data", "device", "epochs", "lr")  # when resuming
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Outcome:
-    run: Run | None  # for the leader of a team
-    results: Results
-    failures: list[str]  # files that were left out
 
 
 def train(
@@ -46,7 +35,7 @@ def train(
 ) -> Outcome:
     """A network may have the model and the recipe of a run that it is to be `like`."""
     started, team = time.perf_counter(), current_team()
-    destination = Destination(output, overwrite, options.source, started)
+    destination = Destination(output, overwrite, options, started)
     if team.leads:
         destination.check()
     if team.size > 1 and not options.is_network:
@@ -75,6 +64,8 @@ def _train_network(
 
         model = network.new_network(options, spec, source.classes, preprocessing)
         data = _divided(source, preprocessing, options, on_progress)
+    if like and data.fingerprint != like.settings["data"]["sha256"]:
+        raise InputError(f"{options.source} has changed since {like.path}; choose another name")
     trainer, run = network.new_trainer(model, options, data, team, like), None
     _log.info("%s", network.plan_of(trainer, data.summary(options)))
     if team.leads:
@@ -105,59 +96,4 @@ def _divided(
     held = choose_held_out(loaded, source.classes, options)
     data = TrainingData(source.classes, preprocessing, source.distortion, loaded, held)
     note_failures(data.failures)
-    return data
-
-
-def resume(path: Path, options: TrainOptions, named: set[str], on_progress: OnProgress) -> Outcome:
-    """The `named` options must be as they were at the start."""
-    started, team, run = time.perf_counter(), current_team(), folder.open_run(path)
-    _check_same_options(run, options, named)
-    epochs = run.settings.get("training", {}).get("epochs")
-    if run.is_finished and options.epochs in (None, epochs):
-        _log.info("%s has already finished", path)
-        return Outcome(run if team.leads else None, Results(**run.settings["results"]), [])
-    if run.is_finished and not (path / folder.CHECKPOINT).exists():
-        raise InputError(f"{path} has no {folder.CHECKPOINT} to go on from")
-
-    from ptl_cli.workflows.training import network, session
-
-    with connected(team, options.device):
-        with team.leader_first():
-            data = _same_data(run, options, on_progress)
-        trainer = network.resumed_trainer(run, options, data, team)
-        own = _reopened(run, team, training=network.settings_of(trainer)["training"])
-        session.train_to_end(trainer, own, on_progress)
-        return Outcome(own, session.finish(trainer, own, data, started), data.failures)
-
-
-def _reopened(run: Run, team: Team, **settings: object) -> Run | None:
-    team.any(False)  # waits until all have read it
-    if not team.leads:
-        return None
-    run.update(results=None, **settings)
-    return run
-
-
-def _check_same_options(run: Run, options: TrainOptions, named: set[str]) -> None:
-    """The first command may be repeated with --resume added."""
-    kinds = [layer["kind"] for layer in run.settings.get("layers", [])]
-    first = run.settings.get("options", {}) | {"layer": kinds[0] if kinds else "none"}
-    now = given_as_json(options)  # neither has those that are at their defaults
-    for name in sorted(named.difference(_MAY_CHANGE)):
-        if first.get(name) != now.get(name):
-            raise InputError(f"{run.path} was started without this {flag(name)}; leave it out")
-
-
-def _same_data(run: Run, options: TrainOptions, on_progress: OnProgress) -> TrainingData:
-    arrays = run.arrays(folder.DATA)
-    with run.rebuilding():
-        stored, preprocessing = run.settings["data"], Preprocessing(**run.settings["preprocessing"])
-        distortion = stored_distortion(run.settings["distortion"])
-        held = {name: arrays[f"{name}_indices"] for name in ("test", "val")}
-    source = open_source(options.data or stored["source"], distortion)
-    loaded = source.load(preprocessing, on_progress)
-    data = TrainingData(source.classes, preprocessing, source.distortion, loaded, held)
-    if data.fingerprint != stored["sha256"] or list(data.classes) != run.settings["classes"]:
-        raise InputError(f"{source.name} has changed since {run.path} began, so it cannot resume")
-    stored["source"] = lasting_name(source.name)
     return data

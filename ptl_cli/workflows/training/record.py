@@ -22,14 +22,22 @@ class Results:
 
 
 @dataclass(frozen=True)
+class Outcome:
+    run: folder.Run | None  # for the leader of a team
+    results: Results
+    failures: list[str]  # files that were left out
+
+
+@dataclass(frozen=True)
 class Destination:
     output: Path | None
     overwrite: bool
-    source: str
+    options: TrainOptions
     started: float  # by `time.perf_counter`
 
     def check(self) -> None:
-        folder.check_destination(self.output or self._free("run"), self.overwrite)
+        inputs = [self.options.weights] if self.options.weights else []
+        folder.check_destination(self.output or self._free("run"), self.overwrite, inputs)
 
     def claim(self, kind: str) -> Path:
         """Another process may have taken the name since the check, and neither may lose its run."""
@@ -42,7 +50,7 @@ class Destination:
         return self.output
 
     def _free(self, kind: str) -> Path:
-        return free_name(folder.HOME / f"{output_stem(self.source)}-{kind}")
+        return free_name(folder.HOME / f"{output_stem(self.options.source)}-{kind}")
 
 
 def shared_settings(options: TrainOptions, data: TrainingData) -> dict[str, Any]:

@@ -69,9 +69,10 @@ class ArraySource:
         loaded = {}
         for name, split in dataset.splits.items():
             images = preprocessing.resized(split.pixels)
-            digests = np.array(list(map(digest, self._dataset.splits[name].pixels)))
+            originals = self._dataset.splits[name].pixels
+            digests = np.array(list(map(digest, originals)))
             is_curated = name != "train" or not Path(self.name).exists()
-            sketches = None if is_curated else np.array(list(map(groups.sketch, split.pixels)))
+            sketches = None if is_curated else np.array(list(map(groups.sketch, originals)))
             examples = Examples(images, self._labels[name])
             origins = digests if split.sources is None else split.sources
             loaded[name] = Loaded(examples, digests, origins.tolist(), sketches)
@@ -133,7 +134,10 @@ def open_source(name: str, distortion: Distortion | None = None) -> Source:
 
 
 def _origins(root: Path, names: list[str]) -> list[object]:
-    """`ptl distort` may have written any folder here, perhaps from files in one above it."""
+    """`ptl distort` may have written any folder here, perhaps from files in one above it.
+
+    If cats/more/0-1.png is recorded as a copy of 0.png, and cats/0.png is here, that is its origin.
+    """
     present, originals = set(names), {}
     for folder in {parent for name in names for parent in Path(name).parents}:
         for output, file in recorded_originals(root / folder).items():

@@ -70,7 +70,12 @@ def evaluate(
     trial = given_images(source, split, distortion) if source else own_images(run, split)
     model = load_model(run.path, options.device)
     sheet = _scored(model, trial, distortion, on_progress)
-    figures = {"run": str(run.path), "data": trial.description, "output": str(output)}
+    figures = {
+        "version": VERSION,
+        "run": str(run.path),
+        "data": trial.description,
+        "output": str(output),
+    }
     record = figures | _figures(sheet, model.names) | {"trained_on": _trained_on(run, sheet)}
     with writing_folder(output, _FILES) as aside:
         title = f"{run.path.name}: {sheet.accuracy:.2%}"
@@ -82,7 +87,7 @@ def evaluate(
             points = zip(STRENGTHS, accuracies, strict=True)
             record["sweep"] = [{"strength": at, "accuracy": score} for at, score in points]
             write_pages(aside / _SWEEP, [draw_sweep(STRENGTHS, accuracies, run.path.name)])
-        (aside / _RECORD).write_text(json.dumps({"version": VERSION, **record}))
+        (aside / _RECORD).write_text(json.dumps(record))
     return record
 
 

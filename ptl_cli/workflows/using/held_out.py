@@ -44,15 +44,18 @@ def own_images(run: Run, split: str | None) -> Trial:
         raise InputError(f"{run.path} has no {name} images; give DATA to evaluate on")
     if Path(source).is_absolute() and not Path(source).exists():
         raise InputError(f"the data of {run.path}, {source}, is gone; give DATA to evaluate on")
-    if name == "val" and not split:
-        _log.info("The run has no test images, so these are the ones that chose its settings")
     splits = list_labelled(source, stored_distortion(run.settings.get("distortion")))
+    if name == "val" and not split:
+        if name not in splits and run.settings["training"].get("includes_val_indices"):
+            cause = f"{run.path} has no test images, and its final fit had all the others"
+            raise InputError(f"{cause}; give DATA to evaluate on, or train with --test-share")
+        _log.info("The run has no test images, so these are the ones that chose its settings")
     if name != "train" and name in splits:
         return Trial(f"{source}, {name} split", name, splits[name], list(range(len(splits[name]))))
     held = _held_numbers(run, splits["train"])
-    others = np.delete(np.arange(len(splits["train"])), held["val"] + held["test"]).tolist()
-    description = f"{source}, the run's {name} images"
-    return Trial(description, "train", splits["train"], held.get(name, others))
+    held["train"] = sorted(set(range(len(splits["train"]))).difference(*held.values()))
+    # The split stays "train", for which their poses were drawn.
+    return Trial(f"{source}, the run's {name} images", "train", splits["train"], held[name])
 
 
 def _held_numbers(run: Run, train: Listed) -> dict[str, list[int]]:

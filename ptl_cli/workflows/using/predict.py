@@ -12,7 +12,7 @@ from ptl_cli.errors import InputError
 from ptl_cli.images.picture import Picture
 from ptl_cli.outputs import as_cell, check_file, check_suffix, write_file, writing_csv
 from ptl_cli.runs.folder import Run
-from ptl_cli.workflows.inputs import Source, find_sources
+from ptl_cli.workflows.inputs import Source, find_sources, is_one_file
 from ptl_cli.workflows.using.models import load_model
 from ptl_cli.workflows.using.scoring import Failed, Scored, score_all
 
@@ -30,7 +30,7 @@ def predict(
 ) -> list[Entry]:
     """An entry for each page, in order."""
     sources, model = find_sources(inputs), load_model(run.path, device)
-    is_alone, entries = len(sources) == 1 and not Path(inputs[0]).is_dir(), []
+    is_alone, entries = is_one_file(inputs, sources), []
     for one in score_all(model, sources, _pages, ignore_progress if is_alone else on_progress):
         entry = {"file": sources[one.item].name, "status": "failed", "label": None, "score": None}
         if isinstance(one, Failed):

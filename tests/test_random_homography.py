@@ -131,3 +131,15 @@ def test_p_leaves_some_exactly_as_they_are(threads):
 def test_mistakes_are_refused(call):
     with pytest.raises(PtlError):
         call()
+
+
+@pytest.mark.parametrize("fill", [np.array(5.0), torch.tensor(5.0), np.full(3, 5.0)[::-1]])
+@pytest.mark.parametrize("needs_gradient", [False, True])
+def test_a_fill_may_be_any_kind_of_array(fill, needs_gradient):
+    image = torch.full((3, 20, 24), 5.0, requires_grad=needs_gradient)
+    torch.testing.assert_close(RandomHomography(0.3, fill=fill)(image), image)
+
+
+def test_a_mask_of_one_column_may_have_any_strides():
+    mask = tv_tensors.Mask(torch.arange(9)[None].T - 2**40)
+    assert torch.equal(RandomHomography(0)(mask), mask)

@@ -275,6 +275,12 @@ def test_odd_shapes_give_a_verdict(rng, shape):
     assert rectify(np.zeros(shape, np.uint8)).status == "failed"
 
 
+def test_a_thin_band_of_stripes_is_left_alone():
+    band = np.full((33, 400), 255, np.uint8)
+    band[:, ::15] = 0
+    assert rectify(band).status != "ok"
+
+
 @pytest.mark.parametrize("method", ["page", "lines"])
 def test_the_fit_is_a_layer(method):
     photo = seen()[0]

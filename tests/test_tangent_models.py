@@ -203,7 +203,7 @@ def test_a_network_reopens_and_takes_files(ptl):
     [
         ("--model tangent-knn --epochs 3", "--epochs is for --model cnn"),
         ("--model tangent-knn --cost 3", "--cost is for --model tangent-svm"),
-        ("--no-rerank", "--rerank is for --model tangent-knn"),
+        ("--no-rerank", "--no-rerank is for --model tangent-knn"),
         ("--model tangent-svm --tangents twist", "'twist'"),
         ("--model tangent-svm --epsilon 0", "positive"),
         ("--model tangent-svm --variant one-sided", "symmetric"),

@@ -48,7 +48,7 @@ def quadrilateral_from_unit(corners: np.ndarray) -> np.ndarray:
     w1 = ((x0 - x2) * (y3 - y2) - (y0 - y2) * (x3 - x2)) / area
     w3 = ((x1 - x2) * (y0 - y2) - (y1 - y2) * (x0 - x2)) / area
     across, down = (x1 * w1 - x0, y1 * w1 - y0, w1 - 1), (x3 * w3 - x0, y3 * w3 - y0, w3 - 1)
-    return np.array([across, down, (x0, y0, area / area)]).T
+    return np.array([across, down, (x0, y0, np.ones_like(area))]).T
 
 
 def is_convex(corners: np.ndarray) -> np.ndarray:

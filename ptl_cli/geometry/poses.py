@@ -109,10 +109,8 @@ class CameraTurns(Poses):
         return bool((np.sin(pan) * np.cos(tilts) + np.sin(tilts)).max() * np.tan(fov / 2) >= 0.999)
 
     def matrices(self, poses: np.ndarray, size: Size) -> np.ndarray:
-        (cos_tilt, cos_pan, cos_roll, _), (sin_tilt, sin_pan, sin_roll, _) = (
-            np.cos(poses.T),
-            np.sin(poses.T),
-        )
+        cos_tilt, cos_pan, cos_roll, _ = np.cos(poses.T)
+        sin_tilt, sin_pan, sin_roll, _ = np.sin(poses.T)
         depth = np.tan(poses.T[3] / 2)  # of a unit step, over the camera's distance
         x, y = cos_pan, sin_pan * sin_tilt
         across = (
@@ -121,7 +119,8 @@ class CameraTurns(Poses):
             sin_pan * cos_tilt * depth,
         )
         down = cos_tilt * sin_roll, cos_tilt * cos_roll, -sin_tilt * depth
-        turned = np.array([across, down, (0 * depth, 0 * depth, 0 * depth + 1)]).T
+        zero = np.zeros_like(depth)
+        turned = np.array([across, down, (zero, zero, zero + 1)]).T
         return in_pixels(turned, (max(size) / 2,) * 2, size.centre)
 
 
@@ -173,10 +172,8 @@ class ProjectiveMnist(Poses):
 
     def matrices(self, poses: np.ndarray, size: Size) -> np.ndarray:
         canvas = self.output_size(size)
-        centred, unit = (
-            affine(1, np.subtract(canvas, size) // 2),
-            (canvas.width / 2, canvas.height / 2),
-        )
+        centred = affine(1, np.subtract(canvas, size) // 2)
+        unit = canvas.width / 2, canvas.height / 2
         return rescaled(in_pixels(poses, unit, canvas.centre) @ centred)
 
     def output_size(self, size: Size) -> Size:

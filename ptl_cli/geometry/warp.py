@@ -94,7 +94,7 @@ def _warp(
 ) -> None:
     full, size = Size.of(image), Size.of(warped)
     inverse, samples, reduction = plan_warp(matrix.tolist(), full, size, evenly)
-    if inverse is NO_INVERSE:
+    if inverse == NO_INVERSE:
         warped[:] = border
     elif samples == (1, 1) or bicubic:
         flags = cv2.INTER_CUBIC if bicubic else cv2.INTER_LINEAR
@@ -129,14 +129,19 @@ def _average_samples(
 
 
 def _warp_with_alpha(
-    warped: np.ndarray, image: np.ndarray, matrix: np.ndarray, border: list[float], *filtering: bool
+    warped: np.ndarray,
+    image: np.ndarray,
+    matrix: np.ndarray,
+    border: list[float],
+    bicubic: bool,
+    evenly: bool,
 ) -> None:
     """Colours are weighted by their alpha, or invisible pixels would bleed into visible ones."""
     weighted = image.astype(np.float32)
     weighted[..., :-1] *= weighted[..., -1:]
     result = np.empty(warped.shape, np.float32)
     *colour, alpha = border
-    _warp(result, weighted, matrix, [*(value * alpha for value in colour), alpha], *filtering)
+    _warp(result, weighted, matrix, [*(value * alpha for value in colour), alpha], bicubic, evenly)
     result[..., :-1] /= np.maximum(result[..., -1:], 1e-12)
     if warped.dtype.kind == "u":
         result = np.rint(result, out=result).clip(0, np.iinfo(warped.dtype).max, out=result)

@@ -45,6 +45,9 @@ class RandomHomography(v2.Transform):
         fill: for what lies outside the input: a pixel value, or one for each channel.
         mask_fill: the same for masks.
         min_visible: the share of a box that must be left.
+
+    Attributes:
+        matrices: those of the latest call, from input to output pixels: (3, 3), or (N, 3, 3).
     """
 
     def __init__(
@@ -74,13 +77,8 @@ class RandomHomography(v2.Transform):
         if keep_in_frame:
             kinds.check_can_keep_in_frame(self.poses)
         self.p, self.keep_in_frame, self.min_visible = p, keep_in_frame, min_visible
-        self.fill, self.mask_fill = 0 if fill is None else fill, mask_fill
-        self._latest: list[np.ndarray | None] = [None]  # a module's attributes are slow to set
-
-    @property
-    def matrices(self) -> Tensor | None:
-        """Those of the latest call, from input to output pixels: (3, 3), or (N, 3, 3)."""
-        return None if self._latest[0] is None else torch.from_numpy(self._latest[0])
+        self.fill, self.mask_fill = np.asarray(0 if fill is None else fill).tolist(), mask_fill
+        self.matrices: Tensor | None = None
 
     def forward(self, *inputs: Any) -> Any:
         sample: Any = inputs if len(inputs) > 1 else inputs[0]
@@ -114,7 +112,8 @@ class RandomHomography(v2.Transform):
         matrices = self.poses.matrices(poses if batch else poses[0], size)
         if self.keep_in_frame:
             matrices = kinds.kept_in_frame(matrices, size, size)
-        self._latest[0] = matrices.reshape(*batch, 3, 3)
+        # Past nn.Module's own setter, which takes as long as the warp of a digit.
+        self.__dict__["matrices"] = torch.from_numpy(matrices.reshape(*batch, 3, 3))
         return matrices.reshape(count, 3, 3)
 
     def _moved(self, item: Any, matrices: np.ndarray, size: Size, follows_image: bool) -> Any:

@@ -1,6 +1,6 @@
 """The image warp, for torchvision's kinds of image. There is a matrix for each of a batch."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ _SHARE_VALUES = 2**20  # that repay another thread
 
 def warp_tensor(images: Tensor, matrices: np.ndarray, fill: Fill) -> Tensor:
     """(..., C, H, W), of any type."""
-    if images.dim() < 3 or (isinstance(fill, Sized) and len(fill) not in (1, images.shape[-3])):
+    if images.dim() < 3 or (isinstance(fill, Sequence) and len(fill) not in (1, images.shape[-3])):
         raise InputError(f"expected (..., C, H, W) and 1 or C fills, got {tuple(images.shape)}")
     if not images.numel():
         return images
@@ -49,8 +49,9 @@ def warp_masks(masks: Tensor, matrices: np.ndarray, fill: int) -> Tensor:
     if not masks.numel():
         return masks
     size, word = Size(masks.shape[-1], masks.shape[-2]), _WORDS[masks.element_size()]
-    planes = masks.detach().cpu().contiguous().view(len(matrices), -1, *size[::-1], 1).view(word)
     blank = torch.tensor([fill], dtype=masks.dtype, device="cpu").view(word).tolist()
+    words = masks.detach().cpu().contiguous().view(-1).view(word)
+    planes = words.view(len(matrices), -1, size.height, size.width, len(blank))
     warped = [
         [warp_mask(plane, matrix, size, blank) for plane in own]
         for own, matrix in zip(planes.numpy(), matrices, strict=True)
@@ -88,7 +89,7 @@ def _warp_array(images: np.ndarray, matrices: np.ndarray, fill: Fill) -> np.ndar
     is_interleaved &= holds_bytes or height * width >= _MANY_PIXELS
     source = planes.transpose(0, 2, 3, 1)[:, None] if is_interleaved else planes[..., None]
     warped, size, blank = np.empty(source.shape, source.dtype), Size(width, height), None
-    if isinstance(fill, Sized) or fill:
+    if isinstance(fill, Sequence) or fill:
         blank = np.resize(np.asarray(fill, float), (source.shape[1], source.shape[4]))
         blank = blank.round().clip(0, 255) if holds_bytes else blank
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,15 +24,22 @@ from ptl_cli.rectification.result import Rectified
 from ptl_cli.threads import one_blas_thread
 
 _SHORTEST_SIDE = 32
-_MOSTLY_PAPER, _NEARLY_ALL = 0.7, 0.95  # of the frame
-# For a small outline, and for a tiny one off to a side: the confidence that puts it
-# beyond doubt, and else the share of all lines that must lie around it to make it a window.
-_SMALL, _ASIDE = (0.65, 0.6), (0.7, 0.3)
+_MOSTLY_PAPER, _NEARLY_ALL, _SMALL, _TINY = 0.7, 0.95, 1 / 4, 1 / 8  # of the frame
 _NOTHING = {
     "auto": "no page and no straight lines",
     "page": "no page",
     "lines": "no straight lines",
 }
+
+
+class _Window(NamedTuple):
+    """When a small outline is taken for a window in a wall."""
+
+    most_confidence: float
+    lines_around: float  # the least share of each direction's lines that lie outside it
+
+
+_WINDOW, _WINDOW_ASIDE = _Window(0.65, 0.6), _Window(0.7, 0.3)
 
 
 def straighten(
@@ -96,7 +104,7 @@ def _as_part(photo: Photo, outline: Outline) -> Found | None:
     """The whole picture, if the outline is only a picture in a scan, or a window in a wall."""
     size, surround = photo.camera.size, photo.surround(outline.corners)
     share = area(clipped(outline.corners, size, np.eye(3))) / math.prod(size)
-    is_small = share < 1 / 4
+    is_small = share < _SMALL
     if (straight := _straight_sides(outline.corners)) == 4:
         is_clutter = is_small and not (surround.is_paper or surround.is_one_colour)
         return (is_clutter and _without_outline(photo, "auto", False)) or unchanged(photo, "page")
@@ -104,9 +112,9 @@ def _as_part(photo: Photo, outline: Outline) -> Found | None:
     if (is_on_paper or outline.is_cut_off or straight > 1) and all(ruled_axes(photo.grey)):
         return unchanged(photo, "lines")
     is_frontal = _is_frontal(outline.corners)
-    is_central = (sides_of(outline.corners) @ (*size.centre, 1) > 0).all()
-    sure, of_wall = _ASIDE if share < 1 / 8 and not is_central else _SMALL
-    is_doubtful = is_small and outline.confidence < sure
+    is_aside = share < _TINY and (sides_of(outline.corners) @ (*size.centre, 1) < 0).any()
+    window = _WINDOW_ASIDE if is_aside else _WINDOW
+    is_doubtful = is_small and outline.confidence < window.most_confidence
     is_frame = outline.is_cut_off and share > _NEARLY_ALL  # whose dark rim is no side
     if not (is_on_paper or is_frontal or is_doubtful or is_frame):
         return None
@@ -116,7 +124,8 @@ def _as_part(photo: Photo, outline: Outline) -> Found | None:
     around = directions.around(outline.corners / photo.shrink)
     is_in_scan = is_frontal and (is_on_paper or around.max() > max(photo.small_camera.size))
     is_in_wall = (
-        is_doubtful and (around > [of_wall * one.weight.sum() for one in directions.lines]).all()
+        is_doubtful
+        and (around > [window.lines_around * one.weight.sum() for one in directions.lines]).all()
     )
     is_whole = is_in_scan or is_in_wall or is_frame or (is_on_paper and directions.is_straight)
     return by_lines(photo, directions) if is_whole else None

@@ -8,6 +8,8 @@ from ptl_cli.batch import slices
 from ptl_cli.tangent.space import Space
 
 NEGLIGIBLE = 1e-4  # of the image's length: a shorter direction among its tangents is rounding
+_JITTER = 1e-14  # of a Gram matrix's trace: with it, even a singular one has factors
+_JITTER_ERROR = 1e-8  # the most that this may change any direction's squared length
 _CACHED_VALUES = 2**14  # of as many images as can have their tangents in the cache at once
 
 
@@ -45,10 +47,12 @@ def orthonormal(tangents: np.ndarray, points: np.ndarray) -> np.ndarray:
 def _whitening(grams: np.ndarray, floors: np.ndarray) -> np.ndarray:
     """By Cholesky's factors, or by the slower eigenvectors where a direction may have to go."""
     sizes = np.trace(grams, axis1=1, axis2=2)
-    jitter = (1e-14 * sizes + 1e-100)[:, None, None] * np.eye(grams.shape[1])
-    whitening = np.linalg.inv(np.linalg.cholesky(grams + jitter))
+    jitter = _JITTER * sizes + np.finfo(np.float32).tiny
+    whitening = np.linalg.inv(
+        np.linalg.cholesky(grams + np.multiply.outer(jitter, np.eye(grams.shape[1])))
+    )
     shortest = 1 / np.square(whitening).sum(axis=(1, 2))  # at most the least eigenvalue
-    if (thin := shortest < np.maximum(floors, 1e-6 * sizes + 1e-90)).any():
+    if (thin := shortest < np.maximum(floors, jitter / _JITTER_ERROR)).any():
         squares, axes = np.linalg.eigh(grams[thin])
         lengths = np.sqrt(np.where(squares > floors[thin, None], squares, np.inf))
         whitening[thin] = (axes / lengths[:, None]).mT

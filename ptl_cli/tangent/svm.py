@@ -4,7 +4,7 @@ import itertools
 import logging
 import math
 from collections.abc import Container, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,14 +20,20 @@ from ptl_cli.tangent.motions import background_of
 from ptl_cli.tangent.options import Variant
 
 _EDGE_SHARE = 0.8  # of the mean squared distance between training images
-# By whether edges count: the cost, and epsilon as a share of the root of that mean.
-_USUAL_COST, _EPSILON_SHARE = {True: 3.0, False: 0.5}, {True: 0.55, False: 0.4}
 _SAMPLE = 500  # images, that give the mean
 _TRIED = {"epsilon": (1, 0.8, 1.25), "C": (1, 3, 1 / 3)}  # times the current ones
 _WINDOWS = ((1, 1), (0, 1), (2, 1), (1, 0), (1, 2))  # in an image padded by a pixel
 _MOST_SHIFTED = 25_000
 _BAND_ENTRIES, _BLENDED_ENTRIES = 2**25, 2**20
 _log = logging.getLogger(__name__)
+
+
+class _Defaults(NamedTuple):
+    cost: float
+    epsilon: float  # as a share of the root mean square distance
+
+
+_WITH_EDGES, _WITHOUT_EDGES = _Defaults(3.0, 0.55), _Defaults(0.5, 0.4)
 
 
 class TangentSVC(TangentClassifier):
@@ -42,6 +48,8 @@ class TangentSVC(TangentClassifier):
         variant, tangents, smooth, size, margin: as in `pairwise_tangent_distances`.
         image_shape: (H, W) or (H, W, C), for flat rows that are not square grey images.
     """
+
+    edges = False  # in one that was pickled before there were any
 
     def __init__(
         self,
@@ -81,8 +89,12 @@ class TangentSVC(TangentClassifier):
         check_kernel_fits(count)
 
     @property
+    def _defaults(self) -> _Defaults:
+        return _WITH_EDGES if self.edges else _WITHOUT_EDGES
+
+    @property
     def _cost(self) -> float:
-        return self.C or _USUAL_COST[bool(self.edges)]
+        return self.C or self._defaults.cost
 
     def _learn(self, training: Examples, on_progress: OnProgress) -> Arrays:
         epsilon, weight = self._scales(training.images)
@@ -116,7 +128,7 @@ class TangentSVC(TangentClassifier):
         """Epsilon, and the weight that gives the histograms' squared distances their share."""
         chosen = images[np.random.default_rng(0).permutation(len(images))[:_SAMPLE]]
         mean = float(np.mean(self.metric_.matrix(chosen, chosen) ** 2)) or 1.0
-        epsilon = self.epsilon or _EPSILON_SHARE[bool(self.edges)] * math.sqrt(mean)
+        epsilon = self.epsilon or self._defaults.epsilon * math.sqrt(mean)
         if not self.edges:
             return epsilon, 0.0
         histograms = edge_histograms(chosen)

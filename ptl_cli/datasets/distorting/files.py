@@ -13,6 +13,7 @@ from ptl_cli.datasets.annotations.layout import Layout
 from ptl_cli.datasets.annotations.naming import label_name
 from ptl_cli.datasets.distorting.distortion import Distortion
 from ptl_cli.datasets.distorting.record import matrix_fields
+from ptl_cli.errors import InputError
 from ptl_cli.geometry.homography import Size
 from ptl_cli.geometry.shapes import MIN_VISIBLE, Move
 from ptl_cli.images.picture import Picture
@@ -57,7 +58,7 @@ class Distorter:
         warp = partial(self.distortion.of_page, compiled=self.compiled)
         lines, own_masks = self._labels(task.name, size, made)
         for output, pose in zip(task.outputs, task.poses, strict=True):
-            own = [self.distortion.matrices(pose, Size.of(page.pixels)) for page in pages]
+            own = self._matrices(task.name, pose, pages)
             move, labels = self.move(own[0], size), {}
             for name, mask in own_masks.items():
                 labels[name] = encode_pages(name, masks.moved_mask(mask, move, self.mask_fill))
@@ -73,6 +74,12 @@ class Distorter:
             names += self.layout.cocos_of(task.name)
             made.copies.append({"output": output, **matrices, "size": size, "labels": names})
         return made
+
+    def _matrices(self, name: str, pose: np.ndarray, pages: list[Picture]) -> list[np.ndarray]:
+        try:
+            return [self.distortion.matrices(pose, Size.of(page.pixels)) for page in pages]
+        except InputError as error:  # a given matrix may suit some sizes only
+            raise InputError(f"{self.root / name}: {error}") from None
 
     def _labels(
         self, name: str, size: Size, made: Made

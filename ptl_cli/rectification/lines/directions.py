@@ -67,6 +67,8 @@ def find_directions(grey: np.ndarray, camera: Camera, is_paper: bool) -> Directi
         if is_lone
         else Plane.between(points, centre, camera)
     )
+    if not could_be_plane(plane.points, centre, camera):
+        return None
     subject = np.concatenate([one.members.middles for one in chosen])
     for _ in range(3):
         before = [plane.angles(axis) for axis in (0, 1)]

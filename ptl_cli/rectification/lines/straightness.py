@@ -14,6 +14,7 @@ from ptl_cli.rectification.lines.vanishing import misses, towards
 STRAIGHT = math.radians(0.12)  # two pixels in a thousand
 FIRM, CLEAR = 0.003, 0.02  # the doubt of a ruled line or a row, and of a letter's stem
 _ONE_LINE = 3  # times its length, since it is found at each squeeze
+_MOST = 0.85  # of a direction's lines
 _STEM_ERROR = math.radians(2)
 
 
@@ -34,8 +35,8 @@ def share_on_axis(lines: Segments, axis: int, slack: float = 2) -> float:
 def without_doubtful(plane: Plane, lines: list[Segments], is_lone: bool, is_paper: bool) -> Plane:
     """By its firmer direction alone, if the other's lines may be italics, a drawing, or too few."""
     firm = [found.select(found.doubt < FIRM) for found in lines]
-    for axis in (0, 1) if is_paper else ():
-        if len(lines[1 - axis].ends) and _is_drawing(plane, lines, axis):
+    for axis in (0, 1):
+        if is_paper and len(lines[1 - axis].ends) and _is_drawing(plane, lines, axis):
             return _only_turned(plane, plane.points[1 - axis], lines[1 - axis])
     sure, side = int(np.argmax([one.weight.sum() for one in firm])), min(plane.camera.size)
     rows, point = firm[sure], plane.points[sure]
@@ -63,7 +64,7 @@ def _only_turned(plane: Plane, point: np.ndarray, rows: Segments) -> Plane:
 
 
 def _is_drawing(plane: Plane, lines: list[Segments], axis: int) -> bool:
-    """Any two strokes meet somewhere. It shows no tilt if no camera would see them so."""
+    """Whether that direction is only two strokes, across parallel rows, as no camera sees them."""
     own, other = (_convergence(plane.points[one], lines[one]) for one in (axis, 1 - axis))
     if not other < _STEM_ERROR < min(own, plane.camera.skew(plane.points.T)):
         return False
@@ -71,9 +72,9 @@ def _is_drawing(plane: Plane, lines: list[Segments], axis: int) -> bool:
         towards(plane.points[axis], lines[axis].middles)[:, 1 - axis],
         lines[axis].weight,
     )
-    first, second = np.quantile(slants, [0.15, 0.85], weights=weights, method="inverted_cdf")
+    first, second = np.quantile(slants, [1 - _MOST, _MOST], weights=weights, method="inverted_cdf")
     gaps = np.minimum(np.abs(slants - first), np.abs(slants - second))
-    return bool(np.average(gaps < (second - first) / 10, weights=weights) > 0.85)
+    return bool(np.average(gaps < (second - first) / 10, weights=weights) > _MOST)
 
 
 def _leans(plane: Plane, lines: Segments, axis: int, is_ruled: bool, is_paper: bool) -> bool:

@@ -96,7 +96,7 @@ def _compare_aligned(
         comparison, tangent=comparison.tangent * scale, euclidean=comparison.euclidean * scale
     )
     move = _central_move(np.linalg.inv(fit.matrix), Size.of(first), Size.of(second))
-    return scaled, Alignment(fit.matrix, overlap, move)
+    return scaled, Alignment(fit.matrix, min(overlap, 1), move)
 
 
 def _central_move(second_from_first: np.ndarray, first: Size, second: Size) -> dict[str, float]:

@@ -110,12 +110,13 @@ class TrainOptions:
 
     def _refuse_other_models_options(self) -> None:
         own = _OWN_OPTIONS.get(self.model or "", _OWN_OPTIONS["a backbone"]).split()
-        for name in self.model_options:
+        for name, value in self.model_options.items():
             if name not in own:
                 takers = [model for model, names in _OWN_OPTIONS.items() if name in names.split()]
                 chosen = self.model or "a network"
-                raise InputError(f"{flag(name)} is for --model {' or '.join(takers)}, not {chosen}")
+                wanted = f"--model {' or '.join(takers)}"
+                raise InputError(f"{flag(name, value)} is for {wanted}, not {chosen}")
 
 
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+def flag(name: str, value: object = None) -> str:
+    return ("--no-" if value is False else "--") + name.replace("_", "-")

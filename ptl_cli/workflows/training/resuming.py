@@ -64,7 +64,8 @@ def _check_same_options(run: Run, options: TrainOptions, named: set[str]) -> Non
     now = given_as_json(options)  # neither has those that are at their defaults
     for name in sorted(named.difference(_MAY_CHANGE)):
         if first.get(name) != now.get(name):
-            raise InputError(f"{run.path} was started without this {flag(name)}; leave it out")
+            given = flag(name, now.get(name))
+            raise InputError(f"{run.path} was started without this {given}; leave it out")
 
 
 def _same_data(run: Run, options: TrainOptions, on_progress: OnProgress) -> TrainingData:

@@ -7,6 +7,7 @@ Words choose the commands that contain one. The inputs are generated, and kept i
 
 import argparse
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -150,15 +151,9 @@ def main():
         for job in JOBS:
             if not options.words or any(word in job for word in options.words):
                 cold, warm, floor = timed(job, folder)
-                name = (
-                    job.replace(job[job.find(" -o ") :].split(" --")[0], "")
-                    if " -o " in job
-                    else job
-                )
-                print(
-                    f"| `{name}` | {cold:.2f} | {warm:.2f} | {floor:.2f} | {warm / floor:.1f} |",
-                    flush=True,
-                )
+                name = re.sub(r" -o \S+| out/\S+", "", job)
+                cells = f"{cold:.2f} | {warm:.2f} | {floor:.2f} | {warm / floor:.1f}"
+                print(f"| `{name}` | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

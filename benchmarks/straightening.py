@@ -5,10 +5,6 @@ DATA holds pages/ with its corners.csv, and imagenette-3k/. Generated parts need
 
 import argparse
 import csv
-import subprocess
-import sys
-import tempfile
-import time
 from collections import Counter
 from pathlib import Path
 
@@ -180,30 +176,7 @@ def round_trips(_):
     print(f"distort, then rectify: {good:.0%} within 2 px, median {np.median(errors):.2f} px")
 
 
-def speed(_):
-    def recode(file):
-        return cv2.imencode(".jpg", cv2.imread(str(file)))[1].tofile(file.with_suffix(".out"))
-
-    with tempfile.TemporaryDirectory() as scratch:
-        folder, rng = Path(scratch) / "photos", np.random.default_rng(FIRST_SEED)
-        folder.mkdir()
-        for number in range(40):
-            photo = cv2.resize(
-                photos.page_photo(rng, (1000, 750), is_tidy=True).pixels, (4000, 3000)
-            )
-            grain = cv2.randu(np.empty_like(photo), (0, 0, 0), (5, 5, 5))
-            cv2.imwrite(str(folder / f"{number}.jpg"), cv2.add(photo, grain))
-        started = time.perf_counter()
-        subprocess.run(
-            [sys.executable, "-m", "ptl_cli", "rectify", "photos"], cwd=scratch, capture_output=True
-        )
-        middle = time.perf_counter()
-        list(map_in_order(recode, sorted(folder.iterdir())))
-        ours, codec = middle - started, time.perf_counter() - middle
-    print(f"40 JPEGs of 12 MP: {ours:.1f} s, {ours / codec:.2f} times the codec's {codec:.1f} s")
-
-
-PARTS = [pages, sudoku, generated, aspects, lines, no_planes, scans, round_trips, speed]
+PARTS = [pages, sudoku, generated, aspects, lines, no_planes, scans, round_trips]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

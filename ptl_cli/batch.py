@@ -7,9 +7,10 @@ import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from typing import Any, NamedTuple, TypeVar
 
+from ptl_cli.allocator import keep_freed_memory
 from ptl_cli.errors import PtlError
 
 Item = TypeVar("Item")
@@ -106,6 +107,14 @@ def map_or_raise(
         yield result
 
 
+def tuned_for_photos(count: int) -> AbstractContextManager[None]:
+    """Around a loop over that many. If they fill the cores, OpenCV's own threads are in the way."""
+    if count < 4 * usable_cores():
+        return nullcontext()
+    keep_freed_memory(across_threads=True)
+    return _one_opencv_thread()
+
+
 def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
@@ -132,13 +141,19 @@ def _on_processes(
 ) -> Generator[Result, None, None]:
     from multiprocessing import get_context
 
+    # A fork would inherit OpenCV's pool without its threads.
+    with _one_opencv_thread(), get_context("fork").Pool(workers, _start_worker, (task,)) as pool:
+        yield from pool.imap(_run_task, range(count), min(count // (32 * workers) + 1, _CHUNK))
+
+
+@contextmanager
+def _one_opencv_thread() -> Iterator[None]:
     import cv2
 
     threads = cv2.getNumThreads()
-    cv2.setNumThreads(1)  # a fork would inherit OpenCV's pool without its threads
+    cv2.setNumThreads(1)
     try:
-        with get_context("fork").Pool(workers, _start_worker, (task,)) as pool:
-            yield from pool.imap(_run_task, range(count), min(count // (32 * workers) + 1, _CHUNK))
+        yield
     finally:
         cv2.setNumThreads(threads)
 

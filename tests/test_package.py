@@ -16,7 +16,7 @@ import ptl_cli
 PACKAGE = Path(ptl_cli.__file__).parent
 SAMPLES = Path(__file__).parent.parent / "samples"
 LEVELS = [
-    {"errors"},
+    {"errors", "allocator"},
     {"outputs", "batch", "compiling"},
     {"threads"},
     {"images", "geometry"},

@@ -6,7 +6,6 @@ from typing import Any
 
 import cv2
 import numpy as np
-import platformdirs
 
 from ptl_cli.datasets.dataset import Dataset, Split
 from ptl_cli.datasets.splits import hold_out
@@ -59,6 +58,8 @@ def _from_torchvision(name: str, loader: str, **options: Any) -> Any:
 
 
 def _data_root() -> Path:
+    import platformdirs
+
     return Path(os.environ.get("PTL_DATA_DIR") or platformdirs.user_cache_dir("ptl")).expanduser()
 
 

@@ -1,16 +1,12 @@
-"""Choosing the device that training runs on, and getting the most from it."""
+"""Choosing the device that training runs on, and its type of number."""
 
-import ctypes
 import os
-import platform
 
 import torch
 
 from ptl_cli.errors import InputError
 
 _CPU = torch.device("cpu")
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # glibc's names
-_KEPT_BYTES = 2**30
 
 
 def choose_device(name: str) -> torch.device:
@@ -38,11 +34,3 @@ def fastest_dtype(device: torch.device = _CPU) -> torch.dtype:
         has_library = device.type == "cpu" and torch.backends.mkldnn.is_available()
         native = has_library and torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32
-
-
-def keep_freed_memory() -> None:
-    """For the rest of the process. glibc would return each step's feature maps to the system,
-    and faulting them in again costs as much as a convolution."""
-    if platform.libc_ver()[0] == "glibc":
-        for setting in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(setting, _KEPT_BYTES)

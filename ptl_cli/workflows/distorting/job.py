@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from ptl_cli.batch import OnProgress, ignore_progress
+from ptl_cli.batch import OnProgress, ignore_progress, tuned_for_photos
 from ptl_cli.datasets.annotations.naming import label_name
 from ptl_cli.datasets.distorting.arrays import distort_dataset
 from ptl_cli.datasets.distorting.files import Task
@@ -46,7 +46,8 @@ def _distort_into_folder(request: Request, output: Path, on_progress: OnProgress
     check_folder(output, request.overwrite, [Path(source)])
     plan = plan_files(request, output)
     note_layout(plan.distorter.layout, request)
-    result = distort_folder(plan, output, on_progress)
+    with tuned_for_photos(len(plan.images)):
+        result = distort_folder(plan, output, on_progress)
     return Distorted(output, result.count, result.dropped, result.failures)
 
 

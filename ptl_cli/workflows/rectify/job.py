@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ptl_cli.batch import OnProgress, ignore_progress, map_in_order
+from ptl_cli.batch import OnProgress, ignore_progress, map_in_order, tuned_for_photos
 from ptl_cli.errors import InputError, PtlError
 from ptl_cli.rectification.result import Rectified
 from ptl_cli.workflows.inputs import Source, find_sources, images_in, is_one_file
@@ -55,7 +55,7 @@ def rectify_files(request: Request, on_progress: OnProgress = ignore_progress) -
         # A set's small images are mostly NumPy's overhead. torch's threads do not survive a fork.
         forks = sources[0].member is not None and (recipe.shared or recipe.fit.solver != "adam")
         outcomes = map_in_order(work, waiting, on_progress, holds_gil=forks)
-        with destination.opened(), closing(outcomes):
+        with tuned_for_photos(len(waiting)), destination.opened(), closing(outcomes):
             for outcome, source in zip(outcomes, waiting, strict=True):
                 if isinstance(outcome, PtlError):
                     failure = Rectified(rectifier.method, reason=str(outcome))

@@ -65,8 +65,8 @@ def test_a_short_run_on_8_bit_values_in_16_bits_still_scores(ptl):
     assert ptl("train", "deep.npz", "--epochs", 2, "--json").json["test_accuracy"] > 0.8
 
 
-def test_distort_trains_on_the_copy_that_the_command_writes(ptl):
-    save_bars(count=24)
+def test_distort_trains_on_the_copy_that_the_command_writes(ptl, rng):
+    save_bars(count=24, train_images=rng.integers(0, 256, (24, 28, 28), np.uint8))  # no two alike
     ptl("distort", "bars.npz", "-o", "copy.npz", "--preset", "paper-mnist", "--seed", 3)
     ptl("train", "copy.npz", "-o", "a", *QUICK)
     ptl("train", "bars.npz", "-o", "b", "--distort", "paper-mnist", "--distort-seed", 3, *QUICK)
@@ -87,6 +87,15 @@ def test_the_test_split_chooses_nothing(ptl, rng):
         )
         ptl("train", "bars.npz", "-o", run, "--distort", 0.2, "--epochs", 2)
     assert Path("a/model.safetensors").read_bytes() == Path("b/model.safetensors").read_bytes()
+
+
+def test_near_duplicates_stay_on_one_side_in_any_poses(ptl, rng):
+    scenes = rng.integers(0, 250, (20, 28, 28), np.uint8).repeat(2, axis=0)
+    bursts = scenes + rng.integers(0, 5, scenes.shape, np.uint8)
+    save_bars(count=40, labels=(0, 0, 1, 1), train_images=bursts)
+    ptl("train", "bars.npz", "-o", "run", "--distort", 0.3, *QUICK)
+    held = load_file("run/data.safetensors")["val_indices"]
+    assert len(held) == 2 * len(set(held // 2)) == 4
 
 
 def test_copies_of_one_image_stay_on_one_side(ptl):

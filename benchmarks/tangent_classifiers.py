@@ -1,6 +1,6 @@
 """Test errors of the tangent models through `ptl train`, and of scikit-learn's beside them.
 
-python benchmarks/tangent_classifiers.py usps|mnist [--only knn,plain,svm,peers]
+python benchmarks/tangent_classifiers.py usps|mnist [--only knn,plain,svm,plain-svm,peers]
 """
 
 import argparse
@@ -28,6 +28,7 @@ FLAGS = {
     "knn": "--model tangent-knn",
     "plain": "--model tangent-knn --no-rerank --neighbours 1",
     "svm": "--model tangent-svm",
+    "plain-svm": "--model tangent-svm --no-edges",
 }
 PEERS = {
     "Euclidean k-NN": (KNeighborsClassifier(weights="distance"), {"n_neighbors": [1, 3, 5, 9]}),
@@ -72,7 +73,7 @@ def peers(name):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", help="a named set, from $PTL_DATA_DIR, or an .npz")
-    parser.add_argument("--only", default="knn,plain,svm,peers")
+    parser.add_argument("--only", default="knn,plain,svm,plain-svm,peers")
     options = parser.parse_args()
     print("| model | test error | CPU time | peak memory |")
     for part in options.only.split(","):

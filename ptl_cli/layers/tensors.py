@@ -18,7 +18,6 @@ from ptl_cli.layers.sampling import Sampling
 
 Fill = float | Sequence[float]
 _WORDS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int32}  # by a pixel's bytes
-_MANY_PIXELS = 2**14  # in an image, beside which a call to OpenCV costs nothing
 _SHARE_VALUES = 2**20  # that repay another thread
 
 
@@ -30,7 +29,8 @@ def warp_tensor(images: Tensor, matrices: np.ndarray, fill: Fill) -> Tensor:
         return images
     is_plain = images.is_cpu and not images.requires_grad
     if is_plain and images.dtype in (torch.uint8, torch.float32):
-        return torch.from_numpy(_warp_array(images.numpy(), matrices, fill))
+        source = images if images.dtype == torch.uint8 else images.contiguous()  # faster than NumPy
+        return torch.from_numpy(_warp_array(source.numpy(), matrices, fill))
     if is_plain:
         warped = warp_tensor(images.float(), matrices, fill)
     else:
@@ -81,12 +81,11 @@ def _warp_differentiably(images: Tensor, matrices: np.ndarray, fill: Fill) -> Te
 
 
 def _warp_array(images: np.ndarray, matrices: np.ndarray, fill: Fill) -> np.ndarray:
-    """(..., C, H, W). Interleaved colours, as decoders give them, stay so."""
+    """(..., C, H, W). Interleaved bytes, as decoders give them, stay so."""
     planes = images.reshape(len(matrices), -1, *images.shape[-2:])
     count, channels, height, width = planes.shape
     holds_bytes = planes.dtype == np.uint8
-    is_interleaved = channels == 3 and planes.strides[1] == planes.itemsize
-    is_interleaved &= holds_bytes or height * width >= _MANY_PIXELS
+    is_interleaved = holds_bytes and channels == 3 and planes.strides[1] == 1
     source = planes.transpose(0, 2, 3, 1)[:, None] if is_interleaved else planes[..., None]
     warped, size, blank = np.empty(source.shape, source.dtype), Size(width, height), None
     if isinstance(fill, Sequence) or fill:

@@ -5,7 +5,8 @@ Images are (H, W, C), with alpha last if C is 2 or 4.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Literal
 
 import cv2
@@ -59,13 +60,15 @@ def warp_planes(
         from ptl_cli.geometry import warp_kernel
 
         remaining = warp_kernel.warp(warped, images, matrices, blank, evenly)
-    warp = _warp_with_alpha if channels in (2, 4) else _warp
     for i in remaining:
+        warp = partial(_warp, matrices[i], method == "bicubic", evenly)
         for output, image, border in zip(warped[i], images[i], blank.tolist(), strict=True):
             if matrices[i].tolist() == _IDENTITY and output.shape == image.shape:
                 output[:] = image
+            elif channels in (2, 4):
+                _warp_with_alpha(warp, output, image, border)
             else:
-                warp(output, image, matrices[i], border, method == "bicubic", evenly)
+                warp(output, image, border)
     return warped
 
 
@@ -85,12 +88,12 @@ def resize_matrix(source: Size, target: Size) -> np.ndarray:
 
 
 def _warp(
-    warped: np.ndarray,
-    image: np.ndarray,
     matrix: np.ndarray,
-    border: list[float],
     bicubic: bool,
     evenly: bool,
+    warped: np.ndarray,
+    image: np.ndarray,
+    border: list[float],
 ) -> None:
     full, size = Size.of(image), Size.of(warped)
     inverse, samples, reduction = plan_warp(matrix.tolist(), full, size, evenly)
@@ -129,19 +132,14 @@ def _average_samples(
 
 
 def _warp_with_alpha(
-    warped: np.ndarray,
-    image: np.ndarray,
-    matrix: np.ndarray,
-    border: list[float],
-    bicubic: bool,
-    evenly: bool,
+    warp: Callable[..., None], warped: np.ndarray, image: np.ndarray, border: list[float]
 ) -> None:
     """Colours are weighted by their alpha, or invisible pixels would bleed into visible ones."""
     weighted = image.astype(np.float32)
     weighted[..., :-1] *= weighted[..., -1:]
     result = np.empty(warped.shape, np.float32)
     *colour, alpha = border
-    _warp(result, weighted, matrix, [*(value * alpha for value in colour), alpha], bicubic, evenly)
+    warp(result, weighted, [*(value * alpha for value in colour), alpha])
     result[..., :-1] /= np.maximum(result[..., -1:], 1e-12)
     if warped.dtype.kind == "u":
         result = np.rint(result, out=result).clip(0, np.iinfo(warped.dtype).max, out=result)

@@ -56,11 +56,7 @@ def compare(
     lines, failures = _empty_table(options, all_rows, like), set[str]()
     for line in lines:
         if line.row not in rows:
-            runs = map(
-                open_run,
-                (file.parent for file in sorted((output / line.row.folder).glob(f"*/{SETTINGS}"))),
-            )
-            line.runs.extend(run for run in runs if run.is_finished)
+            line.runs.extend(_finished_runs(output / line.row.folder))
     table = [line for line in lines if line.row in rows]
     shown = [line for line in lines if line.row in rows or line.runs]
     record = {"version": VERSION, "options": recipe, "rows": all_rows}
@@ -98,6 +94,11 @@ def _earlier_rows(output: Path, recipe: dict[str, object], has_runs: bool) -> li
         if has_runs and recipe.get(name) != earlier.get(name):
             raise InputError(f"{output} was made with another {flag(name)}; choose another name")
     return rows
+
+
+def _finished_runs(folder: Path) -> list[Run]:
+    runs = (open_run(file.parent) for file in sorted(folder.glob(f"*/{SETTINGS}")))
+    return [run for run in runs if run.is_finished]
 
 
 def _empty_table(options: TrainOptions, rows: Sequence[Row], like: Run | None) -> list[Line]:

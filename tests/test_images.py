@@ -241,6 +241,23 @@ def test_a_file_cut_short_is_named(kind, kept, rng):
         read("cut.img")
 
 
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+def test_a_jpeg_may_have_stray_bytes_but_not_lack_any(mode, rng):
+    Image.fromarray(rng.integers(0, 256, (64, 64, 3), np.uint8)).convert(mode).save("a.jpg")
+    body, end = Path("a.jpg").read_bytes()[:-2], b"\xff\xd9"
+    Path("stray.jpg").write_bytes(body + b"stray" * 20 + end)
+    for name in ("a.jpg", "stray.jpg"):
+        assert np.array_equal(read(name).pixels, np.atleast_3d(Image.open("a.jpg")))
+    Path("cut.jpg").write_bytes(body[: len(body) // 2] + end)
+    with pytest.raises(InputError, match="cut short"):
+        read("cut.jpg")
+
+
+def test_signed_bytes_keep_their_order():
+    tifffile.imwrite("a.tif", np.int8([[-100, 0, 100]]))
+    np.testing.assert_allclose(read("a.tif").shown().ravel(), [0, 0.5, 1])
+
+
 def test_a_tiff_cut_between_its_pages_is_named():
     write_pages(Path("whole.tif"), [Picture(QUARTERS)] * 2)
     with tifffile.TiffFile("whole.tif") as file:
@@ -266,10 +283,11 @@ def rewritten(source, target):
 @pytest.mark.parametrize(
     "options", [{}, {"dpi": (300, 150)}, {"progressive": True, "comment": "a"}]
 )
-def test_a_bare_jpeg_is_read_and_written_as_pillow_would(rng, options):
-    Image.fromarray(rng.integers(0, 256, (9, 14, 3), np.uint8)).save("a.jpg", **options)
-    assert np.array_equal(read_pages(Path("a.jpg"))[0].pixels, Image.open("a.jpg"))
-    Image.open("a.jpg").convert("RGB").save("pillow.jpg", quality=95)
+@pytest.mark.parametrize("shape", [(9, 14, 3), (1, 1, 3), (33, 1)])
+def test_a_bare_jpeg_is_read_and_written_as_pillow_would(rng, options, shape):
+    Image.fromarray(rng.integers(0, 256, shape, np.uint8)).save("a.jpg", **options)
+    assert np.array_equal(read("a.jpg").pixels, np.atleast_3d(Image.open("a.jpg")))
+    Image.open("a.jpg").copy().save("pillow.jpg", quality=95)
     assert np.array_equal(rewritten("a.jpg", "b.jpg"), Image.open("pillow.jpg"))
     assert Image.open("b.jpg").info.get("dpi") == options.get("dpi")
 

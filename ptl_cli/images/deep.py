@@ -1,4 +1,4 @@
-"""Decoding samples of more than 8 bits, which Pillow cuts short or cannot open."""
+"""Decoding samples that are signed or of over 8 bits, which Pillow misreads or cannot open."""
 
 from typing import Any
 
@@ -41,11 +41,8 @@ def _deep_jpeg_2000(data: bytes) -> np.ndarray | None:
 
 def is_deep_tiff(page: Any) -> bool:
     """`page` is tifffile's."""
-    return np.max(page.bitspersample) > 8 and page.photometric in (
-        _WHITE_IS_ZERO,
-        _BLACK_IS_ZERO,
-        _RGB,
-    )
+    is_plain = page.photometric in (_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB)
+    return is_plain and (np.max(page.bitspersample) > 8 or page.dtype == np.int8)
 
 
 def deep_tiff(page: Any) -> np.ndarray:

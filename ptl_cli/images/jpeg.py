@@ -1,10 +1,13 @@
-"""JPEG through OpenCV, which gives Pillow's results in half its time: it needs no copy."""
+"""JPEG with Pillow's results in half its time. Only simplejpeg's decoder reports lost data."""
 
+import io
 import struct
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+import simplejpeg
+from PIL import Image
 
 from ptl_cli.images.picture import Picture
 
@@ -39,12 +42,14 @@ def bare_header(data: bytes) -> BareHeader | None:
     return None
 
 
-def decode_colour(data: bytes) -> np.ndarray:
-    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
-    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
-    if pixels is None:
-        raise OSError("its pixels cannot be decoded")
-    return pixels
+def decode(data: bytes, is_grey: bool = False) -> np.ndarray:
+    try:
+        return simplejpeg.decode_jpeg(data, "GRAY" if is_grey else "RGB")
+    except ValueError as complaint:
+        if "premature end" in str(complaint).lower():  # where other decoders go on in grey
+            raise
+    # It also objects to what is harmless, such as stray bytes or a rare subsampling.
+    return np.asarray(Image.open(io.BytesIO(data)))
 
 
 def encode(page: Picture) -> bytes:

@@ -48,7 +48,7 @@ def read_pages(path: Path, as_stored: bool = False) -> list[Picture]:
     try:
         if header := jpeg.bare_header(data):
             _check_size(header.pixels, path)
-            return [Picture(jpeg.decode_colour(data), dpi=header.dpi)]
+            return [Picture(jpeg.decode(data), dpi=header.dpi)]
         if data[:4] == b"%PDF":
             return list(_pdf_pages(data, path))
         return list((_tiff_pages if data[:4] in _TIFF_MAGIC else _pages)(data, path, as_stored))
@@ -72,8 +72,8 @@ def _pages(data: bytes, path: Path, as_stored: bool) -> Iterator[Picture]:
         # An APNG may start with a still, for viewers that play no animation.
         for number in range(bool(file.info.get("default_image")), count):
             file.seek(number)
-            if file.format in ("JPEG", "MPO") and file.mode == "RGB":
-                yield _picture(file, jpeg.decode_colour(data))
+            if file.format in ("JPEG", "MPO") and file.mode != "CMYK":
+                yield _picture(file, jpeg.decode(data, is_grey=file.mode == "L"))
             elif as_stored and file.mode in _INDEXED:
                 yield _indexed(file)
             else:

@@ -311,6 +311,17 @@ def test_doubtful_sets_are_refused(refused):
     refused("distort", "cut", cause="not as COCO has them")
 
 
+def test_a_split_without_its_images_does_not_take_anothers(ptl, refused):
+    save_lit("in/train/1.png")
+    for name in ("train", "val"):  # a split that was cut out of the other repeats its labels
+        save_coco(f"in/{name}.json", ["1.png"], {"bbox": BOX})
+    assert ptl("distort", "in", "-o", "out").status == 0
+    save_coco("in/val.json", ["1.png"], {"bbox": [5, 5, 20, 20]})
+    refused("distort", "in", cause="add the missing images")
+    save_lit("in/val/1.png")
+    assert ptl("distort", "in", "--json").json["count"] == 2
+
+
 def test_a_preview_draws_the_labels_and_writes_nothing_else(ptl, refused):
     save_lit("in/a.png")
     refused("distort", "in", "--preview", "-o", "in/a.png", "--overwrite", cause="never replaced")

@@ -96,6 +96,9 @@ def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(ptl, monkeypat
 def test_a_finished_run_goes_on_only_for_more_epochs_on_the_same_data(ptl, refused):
     first = ptl(*JOB, "--epochs", 1, "-o", "run", "--json").json
     assert ptl("train", "--resume", "run", "--json").json == first
+    chosen = ("--augment", settings("run")["training"]["augment"], "--no-pretrained")
+    assert ptl("train", "--resume", "run", *chosen, "--json").json == first
+    refused("train", "--resume", "run", "--mirror", cause="without this --mirror")
     refused("train", "--resume", "run", "--views", 9, cause="without this --views")
     refused("train", "--resume", "run", "--seed", 0, cause="without this --seed")  # the default
     assert ptl("train", Path("set").rename("new"), "--resume", "run", "--epochs", 2).status == 0

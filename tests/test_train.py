@@ -176,7 +176,7 @@ def test_overwrite_replaces_the_run_and_nothing_else(ptl, refused):
         ("--lr 0", "--lr"),
         ("--size 1024", "limit"),
         ("one.npz", "only the class 0"),
-        ("stranger.npz", "the class 5 is in test"),
+        ("stranger.npz", "the class 5 is in the test split"),
         ("scales.npz", "different scales"),
         ("first.npz", "(10, 3, 28, 28)"),
         ("-o other --overwrite", "metrics.csv was not written by ptl"),

@@ -1,4 +1,4 @@
-"""Labels as class numbers. They match by value, so a class that a split lacks shifts nothing."""
+"""Labels as class numbers. They match by name, so a class that a split lacks shifts nothing."""
 
 from collections.abc import Sequence
 
@@ -8,46 +8,35 @@ from ptl_cli.datasets.dataset import Dataset
 from ptl_cli.errors import InputError
 
 
-def number_labels(dataset: Dataset) -> tuple[tuple[str, ...], dict[str, np.ndarray]]:
-    """The classes' names, and each split's labels as indices into them."""
+def class_names(dataset: Dataset) -> tuple[str, ...]:
+    """Those that the training images have, in the order of their labels."""
     if "train" not in dataset.splits:
         raise InputError(f"{dataset.name} has no training images")
-    labels = {
-        name: _one_each(split.labels, f"{dataset.name}: {name}_labels")
-        for name, split in dataset.splits.items()
-    }
-    classes = np.unique(labels["train"])
-    if len(classes) < 2:
-        raise InputError(
-            f"{dataset.name} has only the class {classes[0]}; a classifier needs two or more"
-        )
-    numbers = {value: number for number, value in enumerate(classes.tolist())}
-    for name, values in labels.items():
-        if unknown := set(values.tolist()) - set(numbers):
-            raise InputError(
-                f"{dataset.name}: the class {min(unknown)} is in {name} but not in train"
-            )
-    names = dict(enumerate(dataset.class_names or ()))
-    if names and classes.dtype.kind in "iu" and not set(numbers) <= set(names):
-        raise InputError(
-            f"{dataset.name}: `classes` names 0 to {len(names) - 1}, "
-            f"but labels run from {classes[0]} to {classes[-1]}"
-        )
-    numbered = {
-        name: np.array([numbers[value] for value in values.tolist()])
-        for name, values in labels.items()
-    }
-    return tuple(names.get(value, str(value)) for value in numbers), numbered
+    values, listed = np.unique(_labels(dataset, "train")), len(dataset.class_names or ())
+    if listed and values.dtype.kind in "iu" and not 0 <= values[0] <= values[-1] < listed:
+        span = f"labels run from {values[0]} to {values[-1]}"
+        raise InputError(f"{dataset.name}: `classes` names 0 to {listed - 1}, but {span}")
+    return tuple(dict.fromkeys(_named(dataset, values)))
 
 
 def label_names(dataset: Dataset, split: str) -> list[str]:
-    """Each image's class, by the name that `number_labels` gives it."""
+    return _named(dataset, _labels(dataset, split))
+
+
+def class_numbers(labels: Sequence[str], classes: Sequence[str], where: str) -> np.ndarray:
+    numbers = {name: number for number, name in enumerate(classes)}
+    if unknown := set(labels) - set(numbers):
+        raise InputError(f"the class {min(unknown)} is in {where}, but not in the training images")
+    return np.array([numbers[label] for label in labels], np.int64)
+
+
+def _named(dataset: Dataset, values: np.ndarray) -> list[str]:
     names = dict(enumerate(dataset.class_names or ()))
-    values = _one_each(dataset.splits[split].labels, f"{dataset.name}: {split}_labels")
     return [names.get(value, str(value)) for value in values.tolist()]
 
 
-def _one_each(labels: np.ndarray, where: str) -> np.ndarray:
+def _labels(dataset: Dataset, split: str) -> np.ndarray:
+    labels, where = dataset.splits[split].labels, f"{dataset.name}: {split}_labels"
     if labels.size != len(labels):
         raise InputError(f"{where} must have one class for each image, but is {labels.shape}")
     if labels.dtype.kind == "f":
@@ -55,11 +44,3 @@ def _one_each(labels: np.ndarray, where: str) -> np.ndarray:
             raise InputError(f"{where} must be whole numbers or text")
         labels = labels.astype(np.int64)
     return (labels.astype(str) if labels.dtype.kind == "S" else labels).ravel()
-
-
-def class_numbers(labels: Sequence[str], classes: Sequence[str], where: str) -> np.ndarray:
-    """Classes match by name, so one that is missing shifts nothing."""
-    numbers = {name: number for number, name in enumerate(classes)}
-    if unknown := set(labels) - set(numbers):
-        raise InputError(f"the class {min(unknown)} is in {where}, but not in the training images")
-    return np.array([numbers[label] for label in labels], np.int64)

@@ -49,6 +49,14 @@ class Coco:
                     claim = f"{self.path} says {stated.width} x {stated.height}"
                     raise InputError(f"{sizes}, but {claim}; were its labels made before {cause}?")
 
+    def check_agrees(self, other: "Coco") -> None:
+        """Splits often number their images alike, so one whose own are missing takes another's."""
+        for name in sorted(self.entries.keys() & other.entries.keys()):
+            own, theirs = self._boxes(name), other._boxes(name)
+            if own and theirs and own.isdisjoint(theirs):
+                doubt = f"{self.path} and {other.path} give {name} other boxes, for other splits"
+                raise InputError(f"{doubt}; add the missing images, or move their file away")
+
     def marks(self, name: str) -> list[Mark]:
         return [coco_objects.drawn(one) for entry in self.entries[name] for one in self._of(entry)]
 
@@ -69,6 +77,9 @@ class Coco:
                         annotations.append(moved | ids)
         document = self.document | {"images": images, "annotations": annotations}
         return json.dumps(document).encode(), dropped
+
+    def _boxes(self, name: str) -> set[str]:
+        return {str(one.get("bbox")) for entry in self.entries[name] for one in self._of(entry)}
 
     def _of(self, image: Entry) -> list[Entry]:
         return self._by_image.get(_id(image["id"]), [])

@@ -4,10 +4,12 @@ import posixpath
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import combinations
 from pathlib import Path
 
 from ptl_cli.datasets.annotations import coco, descriptions
 from ptl_cli.datasets.annotations.index import ImageIndex
+from ptl_cli.datasets.annotations.naming import of_other_splits, words
 from ptl_cli.datasets.annotations.owners import owners_of_masks, owners_of_texts
 from ptl_cli.datasets.annotations.yolo import KeypointShape
 from ptl_cli.errors import InputError
@@ -50,10 +52,7 @@ def find_layout(root: Path, names: Iterable[str], copies: int = 1) -> Layout:
     _take_masks(layout, root)
     _take_texts(layout, root)
     index = ImageIndex(layout.images)
-    for name in layout.left_out:
-        if name.lower().endswith(".json") and (document := coco.read_document(root / name)):
-            entries = index.entries(document["images"], name, root / name)
-            layout.cocos[name] = coco.Coco(root / name, document, entries)
+    _take_cocos(layout, root, index)
     for name in layout.left_out if layout.has_labels else ():
         if (data := _carried(layout, root, name, index, copies)) is not None:
             layout.carried[name] = data
@@ -78,6 +77,16 @@ def _take_texts(layout: Layout, root: Path) -> None:
     for text, owner in owners.items():
         if (first := layout.texts.setdefault(owner, text)) != text:
             raise InputError(f"{root / first} and {text} both label {owner}; move one away")
+
+
+def _take_cocos(layout: Layout, root: Path, index: ImageIndex) -> None:
+    for name in layout.left_out:
+        if name.lower().endswith(".json") and (document := coco.read_document(root / name)):
+            entries = index.entries(document["images"], name, root / name)
+            layout.cocos[name] = coco.Coco(root / name, document, entries)
+    for first, second in combinations(layout.cocos, 2):
+        if of_other_splits(words(first), words(second)):
+            layout.cocos[first].check_agrees(layout.cocos[second])
 
 
 def _carried(layout: Layout, root: Path, name: str, index: ImageIndex, copies: int) -> bytes | None:

@@ -47,6 +47,12 @@ def words(text: str) -> tuple[str, ...]:
     return tuple(_WORD.findall(text.lower().replace("8bit", "")))
 
 
+def of_other_splits(first: tuple[str, ...], second: tuple[str, ...]) -> bool:
+    """Whether the words of two names both name splits, and not the same ones."""
+    own, other = (set(map(split_named, name)) - {None} for name in (first, second))
+    return bool(own and other) and own != other
+
+
 def stem_of(name: str) -> str:
     """macOS and Linux spell accents differently."""
     return normalize("NFC", name.rpartition("/")[2].rpartition(".")[0])

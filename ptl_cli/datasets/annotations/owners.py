@@ -14,10 +14,10 @@ from ptl_cli.datasets.annotations.naming import (
     core_of,
     folder_core,
     label_words,
+    of_other_splits,
     stem_of,
     words,
 )
-from ptl_cli.datasets.dataset import split_named
 from ptl_cli.errors import InputError
 
 Item = TypeVar("Item")
@@ -71,9 +71,8 @@ class _Search:
         near = self._by_folder.get(core.folder, [])
         if len(near) == 1 and stem_of(near[0]) in mask.split("/"):
             return near[0]
-        others = [
-            one for one in self._by_stem.get(core.stem, []) if _agree(one.folder, core.folder)
-        ]
+        namesakes = self._by_stem.get(core.stem, [])
+        others = [one for one in namesakes if not of_other_splits(one.folder, core.folder)]
         shared = [len(set(one.folder) & set(core.folder)) for one in others]
         if shared and shared.count(max(shared)) == 1:
             return _nearest(self._root, mask, self._by_core[others[shared.index(max(shared))]])
@@ -90,12 +89,6 @@ def _nearest(root: Path, label: str, images: list[str]) -> str:
     if rivals and nearness(rivals[0]) == nearness(owner):
         raise InputError(f"{root / label} could label {owner} or {rivals[0]}; rename one of those")
     return owner
-
-
-def _agree(first: tuple[str, ...], second: tuple[str, ...]) -> bool:
-    """Whether two folders are not of different splits."""
-    own, other = (set(map(split_named, folder)) - {None} for folder in (first, second))
-    return not own or not other or own == other
 
 
 def _kind(name: str) -> _Kind:

@@ -3,6 +3,7 @@
 import logging
 import time
 from pathlib import Path
+from typing import Any
 
 from ptl_cli.batch import OnProgress
 from ptl_cli.datasets.distorting.distortion import stored_distortion
@@ -56,16 +57,25 @@ def _reopened(run: Run, team: Team, **settings: object) -> Run | None:
 
 
 def _check_same_options(run: Run, options: TrainOptions, named: set[str]) -> None:
-    """The first command may be repeated with --resume added."""
-    kinds = [layer["kind"] for layer in run.settings.get("layers", [])]
-    first = run.settings.get("options", {}) | {"layer": kinds[0] if kinds else "none"}
-    if "model" in named and "model" not in first:  # it was chosen by the data
-        first["model"] = run.settings["model"]["name"]
+    """The first command may be repeated with --resume added, and with what was chosen for it."""
+    with run.rebuilding():
+        first = _chosen_options(run.settings) | run.settings.get("options", {})
     now = given_as_json(options)  # neither has those that are at their defaults
     for name in sorted(named.difference(_MAY_CHANGE)):
         if first.get(name) != now.get(name):
             given = flag(name, now.get(name))
             raise InputError(f"{run.path} was started without this {given}; leave it out")
+
+
+def _chosen_options(settings: dict[str, Any]) -> dict[str, Any]:
+    """Those that the data or the recipe decides, unless they are given."""
+    layers, frame = settings.get("layers"), settings["preprocessing"]
+    return {
+        "model": settings["model"]["name"],
+        "pretrained": bool(settings["model"].get("weights")),
+        "layer": layers[0]["kind"] if layers else "none",
+        "size": frame["width"] if frame["width"] == frame["height"] else None,
+    } | {name: settings["training"].get(name) for name in ("augment", "mirror", "batch_size")}
 
 
 def _same_data(run: Run, options: TrainOptions, on_progress: OnProgress) -> TrainingData:

@@ -13,7 +13,7 @@ from ptl_cli.datasets.distorting.arrays import MOST_BYTES, distort_dataset, undi
 from ptl_cli.datasets.distorting.distortion import Distortion
 from ptl_cli.datasets.distorting.record import recorded_originals
 from ptl_cli.datasets.labelled import Posed, list_labelled
-from ptl_cli.datasets.labels import class_numbers, number_labels
+from ptl_cli.datasets.labels import class_names, class_numbers, label_names
 from ptl_cli.datasets.sources import is_folder, load_dataset
 from ptl_cli.datasets.splits import digest
 from ptl_cli.errors import InputError, PtlError
@@ -39,7 +39,9 @@ class ArraySource:
     def __init__(self, name: str, distortion: Distortion | None) -> None:
         self.name, self.distortion, self._given = name, distortion, load_dataset(name)
         self._dataset = undistorted(self._given, distortion)
-        self.classes, self._labels = number_labels(self._dataset)
+        self.classes = class_names(self._dataset)
+        labels = {split: label_names(self._dataset, split) for split in self._dataset.splits}
+        self._labels = _numbered(name, labels, self.classes)
         self.splits, train = list(self._dataset.splits), self._dataset.splits["train"].pixels
         for split, other in self._dataset.splits.items():
             which = f"{name}: the {split} and train images"
@@ -87,13 +89,8 @@ class FolderSource:
         if "train" not in self._listed:
             raise InputError(f"{name} has no training images, only {' and '.join(self.splits)}")
         self.classes = tuple(sorted(set(self._listed["train"].labels)))
-        if len(self.classes) < 2:
-            only = f"{name} has only the class {self.classes[0]}"
-            raise InputError(f"{only}; a classifier needs two or more")
-        self._labels = {
-            split: class_numbers(listed.labels, self.classes, f"the {split} split of {name}")
-            for split, listed in self._listed.items()
-        }
+        labels = {split: listed.labels for split, listed in self._listed.items()}
+        self._labels = _numbered(name, labels, self.classes)
 
     def check_group(self, pattern: str) -> None:
         groups.by_pattern(self._listed["train"].names, pattern)
@@ -145,3 +142,14 @@ def _origins(root: Path, names: list[str]) -> list[object]:
             found = next(filter(present.__contains__, places), (folder / file).as_posix())
             originals[(folder / output).as_posix()] = found
     return [originals.get(name, name) for name in names]
+
+
+def _numbered(
+    name: str, labels: dict[str, list[str]], classes: tuple[str, ...]
+) -> dict[str, np.ndarray]:
+    if len(classes) < 2:
+        raise InputError(f"{name} has only the class {classes[0]}; a classifier needs two or more")
+    return {
+        split: class_numbers(own, classes, f"the {split} split of {name}")
+        for split, own in labels.items()
+    }

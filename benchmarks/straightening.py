@@ -40,6 +40,12 @@ def aspect_error(result, aspect):
     return min(abs(found / aspect - 1), abs(1 / found / aspect - 1))
 
 
+def worst_side(corners):
+    """Its degrees off level or upright."""
+    sides = np.abs(np.roll(corners, -1, axis=0) - corners)
+    return np.degrees(np.arctan(sides.min(axis=1) / sides.max(axis=1))).max()
+
+
 def contour_recipe(rgb):
     """The usual script: Canny, then the largest contour that has four corners."""
     scale = 500 / len(rgb)
@@ -91,9 +97,7 @@ def sudoku(data):
         if result.status == "failed":
             angles.append(np.inf)
             continue
-        corners = through(result.matrix, grid)
-        sides = np.abs(np.roll(corners, -1, axis=0) - corners)
-        angles.append(np.degrees(np.arctan(sides.min(axis=1) / sides.max(axis=1))).max())
+        angles.append(worst_side(through(result.matrix, grid)))
         shown = through(np.linalg.inv(result.matrix), (SQUARE + 0.5) * result.image.shape[1::-1])
         kept.append(cv2.intersectConvexConvex(np.float32(shown), frame)[0] / cv2.contourArea(frame))
     print(
@@ -161,6 +165,27 @@ def scans(_):
     print("scans:", dict(Counter(seeded(lambda rng: rectify(straight_page(rng)).status, 200))))
 
 
+def illustrated_scans(data):
+    churches = sorted((data / "imagenette-3k/test/n03028079").iterdir())
+
+    def work(rng):
+        size, scan = (1000, 1350), np.full((1350, 1000, 3), rng.integers(235, 256), np.uint8)
+        sheets.write(rng, scan[90:170, 100:-100], 50)
+        width, height = rng.integers((400, 500), (800, 1000))
+        scan[220 : 220 + height, 100 : 100 + width] = cv2.resize(
+            read(rng.choice(churches)), (width, height)
+        )
+        angle = rng.choice([-1, 1]) * rng.uniform(0.4, 5)
+        turn = np.vstack([cv2.getRotationMatrix2D((500, 675), angle, 1), [0, 0, 1]])
+        result = rectify(cv2.warpPerspective(scan, turn, size, borderValue=scan[0, 0].tolist()))
+        if result.method != "lines" or result.matrix is None:
+            return np.inf
+        return worst_side(through(result.matrix @ turn, (SQUARE + 0.5) * size))
+
+    good = np.mean(np.array(seeded(work, 100)) <= 0.3)
+    print(f"crooked scans of a heading and a photo: {good:.0%} whole and within 0.3 degrees")
+
+
 def round_trips(_):
     def work(rng):
         page = straight_page(rng)
@@ -176,7 +201,7 @@ def round_trips(_):
     print(f"distort, then rectify: {good:.0%} within 2 px, median {np.median(errors):.2f} px")
 
 
-PARTS = [pages, sudoku, generated, aspects, lines, no_planes, scans, round_trips]
+PARTS = [pages, sudoku, generated, aspects, lines, no_planes, scans, illustrated_scans, round_trips]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

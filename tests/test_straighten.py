@@ -201,6 +201,16 @@ def test_a_scan_is_not_cropped_to_its_picture(rng):
     assert np.allclose((result.matrix @ turn)[:2, :2], np.eye(2), atol=0.004)
 
 
+def test_a_scan_does_not_take_the_perspective_of_its_picture(rng):
+    scan = np.full((1000, 750, 3), (250, 248, 240), np.uint8)
+    sheets.write(rng, scan[50:110, 60:-60], 40)
+    scan[180:930, 50:700] = patterns.warped(rng, patterns.grid(rng), (650, 750))[0] // 2
+    turn = np.vstack([cv2.getRotationMatrix2D((375, 500), 2, 1), [0, 0, 1]])
+    result = rectify(cv2.warpPerspective(scan, turn, (750, 1000), borderValue=(250, 248, 240)))
+    assert np.allclose((result.matrix @ turn)[:2, :2], np.eye(2), atol=0.004)
+    assert result.image[0, 0].tolist() == [250, 248, 240]
+
+
 def test_italics_and_blank_pages_are_unchanged(rng):
     scan = np.full((900, 700, 3), 250, np.uint8)
     assert rectify(scan).status == "unchanged"

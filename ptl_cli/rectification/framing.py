@@ -15,13 +15,13 @@ from ptl_cli.geometry.homography import (
 )
 from ptl_cli.geometry.straight import frame_sides
 from ptl_cli.images.colours import Colour
-from ptl_cli.images.picture import has_alpha
 from ptl_cli.images.read import MOST_PIXELS
 from ptl_cli.rectification.corners import rectangle_from_corners
 from ptl_cli.rectification.lines.directions import Directions
 from ptl_cli.rectification.page.outline import Outline
 from ptl_cli.rectification.photo import Photo
 from ptl_cli.rectification.result import Method, Rectified
+from ptl_cli.rectification.scans import paper_colour
 
 _LARGEST_PLANE, _LARGEST_PAGE = 2, 20  # times the input's area
 
@@ -58,13 +58,8 @@ def by_lines(photo: Photo, directions: Directions) -> Found:
     plane = replace(plane, points=plane.points @ to_full.T, centre=centre, camera=photo.camera)
     most_pixels = min(_LARGEST_PLANE * math.prod(photo.camera.size), 0.99 * MOST_PIXELS)
     matrix, frame = plane.framed(most_pixels, np.concatenate(lines).reshape(-1, 2))
-    paper = None
-    if photo.surround().is_paper and photo.pixels.dtype == np.uint8 and not has_alpha(photo.pixels):
-        red, green, blue = np.median(photo.rgb[::9, ::9], axis=(0, 1)).astype(int).tolist()
-        paper = red, green, blue
-    return Found(
-        Rectified("lines", confidence=directions.confidence, lines=lines), matrix, frame, paper
-    )
+    result = Rectified("lines", confidence=directions.confidence, lines=lines)
+    return Found(result, matrix, frame, paper_colour(photo))
 
 
 def _is_warped_frame(photo: Photo, corners: np.ndarray) -> bool:

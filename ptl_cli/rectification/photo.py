@@ -12,7 +12,8 @@ from ptl_cli.geometry.homography import Size, affine
 from ptl_cli.images.picture import has_alpha, to_depth, to_unit, with_channels
 
 _WORKING_AREA = 2_200_000
-_FLAT_TOLERANCE = 5  # of 255: what JPEG and a scanner's noise leave of one flat colour
+FLAT_TOLERANCE = 5  # of 255: what JPEG and a scanner's noise leave of one flat colour
+DARKEST_PAPER = 210
 
 
 class Surround(NamedTuple):
@@ -50,10 +51,9 @@ class Photo:
         counts = cv2.calcHist([self.grey], [0], counted, [256], [0, 256]).ravel()
         shares, tone = counts / max(counts.sum(), 1), int(counts.argmax())
         differences = np.abs(np.arange(256) - tone)
-        flat = shares[differences <= _FLAT_TOLERANCE].sum()
-        return Surround(
-            flat > 0.97, flat > 0.55 and tone > 210, shares[differences > 60].sum() > 0.001
-        )
+        flat = shares[differences <= FLAT_TOLERANCE].sum()
+        has_marks = shares[differences > 60].sum() > 0.001
+        return Surround(flat > 0.97, flat > 0.55 and tone > DARKEST_PAPER, has_marks)
 
 
 def _shrunk(pixels: np.ndarray, times: int) -> np.ndarray:

@@ -11,7 +11,7 @@ from ptl_cli.geometry.polygons import area, clipped
 from ptl_cli.geometry.straight import sides_of
 from ptl_cli.rectification.borders import inside_borders
 from ptl_cli.rectification.framing import Found, by_lines, by_outline, unchanged
-from ptl_cli.rectification.lines.directions import find_directions
+from ptl_cli.rectification.lines.directions import Directions, find_directions
 from ptl_cli.rectification.lines.straightness import STRAIGHT, ruled_axes
 from ptl_cli.rectification.methods import Look, drawn
 from ptl_cli.rectification.options import Search
@@ -21,6 +21,7 @@ from ptl_cli.rectification.page.proposal import Proposal, propose
 from ptl_cli.rectification.page.silhouette import silhouette
 from ptl_cli.rectification.photo import Photo
 from ptl_cli.rectification.result import Rectified
+from ptl_cli.rectification.scans import without_pictures
 from ptl_cli.threads import one_blas_thread
 
 _SHORTEST_SIDE = 32
@@ -94,7 +95,7 @@ def _without_outline(photo: Photo, method: Search, is_paper: bool) -> Found | No
     if all(ruled_axes(photo.grey)):
         return unchanged(photo, "lines")
     is_scan = photo.surround().is_paper
-    directions = find_directions(photo.grey, photo.small_camera, is_scan or is_paper)
+    directions = _directions(photo, is_scan or is_paper)
     if directions is None:
         return unchanged(photo, "lines") if is_scan or any(ruled_axes(photo.grey)) else None
     return by_lines(photo, directions) if method != "page" or directions.is_straight else None
@@ -118,7 +119,7 @@ def _as_part(photo: Photo, outline: Outline) -> Found | None:
     is_frame = outline.is_cut_off and share > _NEARLY_ALL  # whose dark rim is no side
     if not (is_on_paper or is_frontal or is_doubtful or is_frame):
         return None
-    directions = find_directions(photo.grey, photo.small_camera, is_on_paper or is_frontal)
+    directions = _directions(photo, is_on_paper or is_frontal)
     if directions is None:
         return None
     around = directions.around(outline.corners / photo.shrink)
@@ -129,6 +130,15 @@ def _as_part(photo: Photo, outline: Outline) -> Found | None:
     )
     is_whole = is_in_scan or is_in_wall or is_frame or (is_on_paper and directions.is_straight)
     return by_lines(photo, directions) if is_whole else None
+
+
+def _directions(photo: Photo, is_paper: bool) -> Directions | None:
+    """A picture that is printed on a scan has a perspective of its own."""
+    if (page := without_pictures(photo.grey)) is not None:
+        found = find_directions(page, photo.small_camera, is_paper)
+        if found and found.is_only_turned:
+            return found
+    return find_directions(photo.grey, photo.small_camera, is_paper)
 
 
 def _straight_sides(corners: np.ndarray) -> int:

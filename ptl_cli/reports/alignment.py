@@ -10,6 +10,7 @@ import numpy as np
 from ptl_cli.geometry.homography import Size, project
 from ptl_cli.geometry.polygons import overlap
 from ptl_cli.geometry.warp import resize_matrix, warp_image
+from ptl_cli.images.colours import Colour, as_pixel
 from ptl_cli.images.picture import Picture, with_channels
 from ptl_cli.reports.curves import draw_fit_losses
 from ptl_cli.reports.grid import INK, LONGEST_LABEL, PALETTE, Cell, Outline, Panel, draw_grid
@@ -30,6 +31,7 @@ class Shown:
     size: Size | None = None  # the output's
     stages: list[np.ndarray] = field(default_factory=list)  # to the reference's frame
     lines: Sequence[np.ndarray] = ()  # (n, 2, 2) ends in the input, for each direction
+    fill: Colour | None = None
 
 
 def draw_alignment(shown: Shown, losses: list[list[float]]) -> Picture:
@@ -102,7 +104,7 @@ def _cells(shown: Shown, side: int) -> dict[str, Cell]:
     paths = [np.insert(ends, 2, np.nan, axis=1).reshape(-1, 2) for ends in shown.lines]
     found = zip(paths or [np.vstack([used, used[:1]])], PALETTE, strict=False)
     outlines = [Outline(project(to_cell, path), colour) for path, colour in found]
-    result = _warped(shown.image, shown.matrix, shown.size, side)
+    result = _warped(shown.image, shown.matrix, shown.size, side, shown.fill)
     cells = {"input": Cell(source, outlines, 0.01), "result": Cell(result)}
     if reference is None:
         return cells
@@ -122,9 +124,12 @@ def _reduced(picture: Picture, side: int) -> np.ndarray:
     return _warped(picture, np.eye(3), Size.of(picture.pixels), side)
 
 
-def _warped(picture: Picture, matrix: np.ndarray, size: Size, side: int) -> np.ndarray:
+def _warped(
+    picture: Picture, matrix: np.ndarray, size: Size, side: int, fill: Colour | None = None
+) -> np.ndarray:
     """As a viewer would show it, no larger than `side`."""
     small = Size(*(max(round(length * min(side / max(size), 1)), 1) for length in size))
+    pixels, to_small = picture.pixels, resize_matrix(size, small) @ matrix
     return replace(
-        picture, pixels=warp_image(picture.pixels, resize_matrix(size, small) @ matrix, small)
+        picture, pixels=warp_image(pixels, to_small, small, as_pixel(fill, pixels))
     ).shown()

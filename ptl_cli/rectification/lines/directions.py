@@ -24,7 +24,7 @@ from ptl_cli.rectification.lines.vanishing import misses, refit
 _FIT_PIXELS = 2_000_000
 _LEAST_DOUBT = 0.001  # real lines are never exactly parallel, however long
 _TRANSPOSE = np.eye(3)[[1, 0, 2]]
-_SETTLED, _ALONG = math.radians(0.4), math.radians(3)
+_SETTLED, _ONE_TURN, _ALONG = math.radians(0.4), math.radians(0.8), math.radians(3)
 _LEAST_LENGTH = 450  # pixels of exact lines; the furniture in a small photo has about that
 
 
@@ -40,6 +40,10 @@ class Directions(NamedTuple):
             np.abs(self.plane.angles(axis)).max() < STRAIGHT or share_on_axis(lines, axis) > 0.9
             for axis, lines in enumerate(self.lines)
         )
+
+    @property
+    def is_only_turned(self) -> bool:
+        return bool(np.ptp([self.plane.angles(0), -self.plane.angles(1)]) < _ONE_TURN)
 
     def around(self, corners: np.ndarray) -> np.ndarray:
         """Each direction's length of lines outside a quadrilateral that lies along them; or 0."""

@@ -14,6 +14,8 @@ from ptl_cli.images.picture import Picture
 from ptl_cli.images.write import write_pages
 from ptl_cli.outputs import check_file
 from ptl_cli.rectification.methods import Look
+from ptl_cli.rectification.photo import Photo
+from ptl_cli.rectification.scans import paper_colour
 from ptl_cli.rectification.straighten import straighten
 from ptl_cli.reports.alignment import Shown, draw_alignment, draw_contact_sheet, draw_stack
 from ptl_cli.workflows.inputs import Source
@@ -94,8 +96,9 @@ def _shown(source: Source, entry: Entry, rectifier: Rectifier) -> Shown:
     stages = list(np.array(entry.get("stages", [])))
     is_searched = entry["status"] == "ok" and entry["method"] in ("page", "lines")
     found_by = f", by {entry['method']}" if is_searched else ""
-    # There are too many lines for the record to hold.
-    lines = _longest_lines(image) if image and is_searched and entry["method"] == "lines" else []
+    lines, fill = [], rectifier.look.fill
+    if image and is_searched and entry["method"] == "lines":  # too many for the record to hold
+        lines, fill = _longest_lines(image), fill or paper_colour(Photo(image.pixels))
     return Shown(
         name,
         f"{entry['status']}{found_by}{confidence}",
@@ -105,6 +108,7 @@ def _shown(source: Source, entry: Entry, rectifier: Rectifier) -> Shown:
         Size(*entry["size"]),
         stages,
         lines,
+        fill,
     )
 
 

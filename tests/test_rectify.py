@@ -1,6 +1,7 @@
 """`ptl rectify`, through the command."""
 
 import json
+import os
 from pathlib import Path
 
 import cv2
@@ -135,6 +136,26 @@ def test_overwrite_removes_only_earlier_results(ptl, refused):
     ]
     save("in/mine.png", posed())
     refused(*command, cause="mine.png was not written by ptl")
+
+
+def test_redoing_one_image_keeps_the_others_results(ptl):
+    for name in ("a", "b"):
+        save(f"in/{name}.png", posed())
+    command = "rectify", "in", "--reference", "ref.png", "-o", "out"
+    ptl(*command)
+    ptl("rectify", "in/b.png", "--corners", "0,0,90,0,90,90,0,90", "-o", "out", "--overwrite")
+    results = ptl(*command, "--resume", "--json").json["results"]
+    assert [entry["method"] for entry in results] == ["reference", "corners"]
+    assert [Image.open(entry["output"]).size for entry in results] == [(200, 150), (90, 90)]
+
+
+def test_resume_redoes_an_input_that_has_changed(ptl):
+    save("in/a.png", posed())
+    command = "rectify", "in", "--reference", "ref.png", "-o", "out", "--resume", "--json"
+    ptl(*command)
+    os.utime("out/a.png", (0, 0))  # a file system's clock may be coarse
+    save("in/a.png", REFERENCE)
+    assert np.allclose(ptl(*command).json["results"][0]["matrix"], np.eye(3), atol=0.01)
 
 
 def test_a_folder_of_references_pairs_by_name(ptl):

@@ -36,9 +36,16 @@ class Mirror(Destination):
         check_replaceable(path, [RECORD, *places.values()], ours)
         self._places, self._resumes = places, request.resume
         self._recipe, self._report = _fingerprint(request.recipe), request.report
-        self._others: list[Entry] = []  # results of the resumed job, for inputs that this one lacks
+        by_file = defaultdict(list)
+        for entry in earlier.get("results", []):
+            by_file[full_path(str(entry.get("file")))].append(entry)
+        own = {source: by_file.pop(full_path(source.name), []) for source in places}
+        # Earlier results for inputs that this job lacks.
+        self._others = [entry for entries in by_file.values() for entry in entries]
         if request.resume and earlier:
-            self._resume(earlier)
+            self._resume(earlier, own)
+        elif earlier:
+            self._overwrite(earlier, request.inputs)
 
     def writes(self, path: Path) -> bool:
         names = [Path(), RECORD, *self._places.values()]
@@ -63,35 +70,48 @@ class Mirror(Destination):
         write_file(self.path / self._places[source], encoded)
         return self.path / self._places[source]
 
-    def _resume(self, earlier: dict[str, Any]) -> None:
+    def _resume(self, earlier: dict[str, Any], own: dict[Source, list[Entry]]) -> None:
         for key, value in self._recipe.items():
             if earlier.get("recipe", {}).get(key) != value:
                 raise InputError(f"{self.path} was made with another {key}, so it cannot resume")
-        by_file = defaultdict(list)
-        for entry in earlier["results"]:
-            by_file[full_path(str(entry.get("file")))].append(entry)
-        for source, place in self._places.items():
-            entries, output = by_file.pop(full_path(source.name), []), self.path / place
-            if entries and all(entry.get("matrix") for entry in entries) and output.is_file():
+        for source, entries in own.items():
+            output = self.path / self._places[source]
+            has_succeeded = entries and all(entry.get("matrix") for entry in entries)
+            if has_succeeded and _is_up_to_date(output, Path(source.name)):
                 names = {"file": source.name, "output": str(output)}
                 self.entries[source] = [entry | names for entry in entries]
-        self._others = [entry for entries in by_file.values() for entry in entries]
         self._refuse_to_replace_others()
         self.earlier_report = Path(earlier["report"]) if earlier.get("report") else None
+
+    def _overwrite(self, earlier: dict[str, Any], inputs: Sequence[str]) -> None:
+        """Redoing one image leaves the others' results, and their job can still be resumed."""
+        folders, wanted = {full_path(name) for name in inputs}, set(self._places.values())
+        self._others = [
+            entry
+            for entry in self._others
+            if folders.isdisjoint(full_path(str(entry.get("file"))).parents)
+            and self._place_of(entry) not in wanted
+        ]
+        if self._others:
+            self._recipe = earlier.get("recipe", self._recipe)
 
     def _refuse_to_replace_others(self) -> None:
         """Two folders of inputs may have the same names."""
         wanted = {place for source, place in self._places.items() if source not in self.entries}
         for entry in self._others:
-            parts = Path(entry.get("output") or "").parts  # after the folder, as it was named then
-            endings = (Path(*parts[first:]) for first in range(len(parts)))
-            if (place := next(filter(self._earlier.__contains__, endings), None)) in wanted:
+            if (place := self._place_of(entry)) in wanted:
                 cause = f"{self.path / str(place)} is the result of {entry.get('file')}"
                 raise InputError(f"{cause}; give these inputs a folder of their own")
 
+    def _place_of(self, entry: Entry) -> Path | None:
+        parts = Path(entry.get("output") or "").parts  # after the folder, as it was named then
+        endings = (Path(*parts[first:]) for first in range(len(parts)))
+        return next(filter(self._earlier.__contains__, endings), None)
+
     def _remove_stale(self) -> None:
         """Earlier results of inputs that now failed and, unless resuming, of any that are gone."""
-        stale = set(self._places.values()) if self._resumes else set(self._claimed)
+        kept = set(map(self._place_of, self._others))
+        stale = set(self._places.values()) if self._resumes else self._claimed - kept
         for source, entries in self.entries.items():
             if any(entry["output"] for entry in entries):
                 stale.discard(self._places[source])
@@ -113,6 +133,13 @@ class Mirror(Destination):
         write_file(self.path / RECORD, json.dumps(record).encode())
         # So that a long record never takes more than a twentieth of the time.
         self._next_save = time.monotonic() + max(1, 20 * (time.monotonic() - started))
+
+
+def _is_up_to_date(output: Path, source: Path) -> bool:
+    """By the source's last change of any kind, which a copy that keeps its date cannot hide."""
+    if not output.is_file():
+        return False
+    return not source.is_file() or source.stat().st_ctime_ns <= output.stat().st_mtime_ns
 
 
 def _fingerprint(recipe: Recipe) -> dict[str, Any]:

@@ -98,6 +98,15 @@ def test_copies_of_two_views_of_one_object_stay_on_one_side(ptl):
     assert set(Counter(name.partition("_")[0] for name in held_out("run")["val"]).values()) == {4}
 
 
+def test_an_original_stays_with_the_copies_that_are_named_after_it(ptl):
+    for label, number in product(range(2), range(10)):
+        for view, ending in enumerate(["", "_flip", "_flip-2", " (2)"]):
+            save(f"set/{label}/IMG_{number}{ending}.png", photo(label, 4 * number + view))
+    ptl("train", "set", "-o", "run", "--test-share", 0.2, *QUICK)
+    for names in held_out("run").values():
+        assert set(Counter(name[:7] for name in names).values()) == {4}
+
+
 def test_by_default_views_long_bursts_and_added_copies_stay_together(ptl, rng):
     for number in range(8):
         save(f"set/a/{number}.png", photo(0, number))

@@ -1,5 +1,6 @@
 """Which images belong together, and so must stay on one side of a split."""
 
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
@@ -37,14 +38,19 @@ def by_pattern(names: Sequence[str], pattern: str) -> list[Hashable]:
 
 
 def by_stem(names: Sequence[str]) -> list[Hashable]:
-    """17_front.jpg with 17_side.jpg; but not IMG_1.jpg with IMG_2.jpg, as most of its folder."""
-    folders = [name.rpartition("/")[0] for name in names]
-    stems = [re.sub(r"[-_ ][^-_ /]*$", "", name) for name in names]
-    in_folder, in_stem = Counter(folders), Counter(stems)
-    return [
-        stem if in_stem[stem] <= min(in_folder[folder] / 2, _MOST_VIEWS) else row
-        for row, (folder, stem) in enumerate(zip(folders, stems, strict=True))
-    ]
+    """IMG_1.jpg with IMG_1_flip.jpg, and 17_front.jpg with 17_side.jpg."""
+    bare = [posixpath.splitext(name)[0] for name in names]
+    present = set(bare)
+
+    def original(name: str) -> str:
+        starts = (name[: gap.start()] for gap in re.finditer(r"[-_ .(]", name))
+        return next(filter(present.__contains__, starts), name)
+
+    originals = _unless_common(bare, list(map(original, bare)))
+    distinct = list(dict.fromkeys(originals))
+    stems = [re.sub(r"[-_ ][^-_ /]*$", "", name) for name in distinct]
+    stem_of = dict(zip(distinct, _unless_common(distinct, stems), strict=True))
+    return [stem_of[name] for name in originals]
 
 
 def sharing(keys: Iterable[Hashable]) -> Links:
@@ -98,3 +104,13 @@ def _most_alike(sketches: np.ndarray, rows: np.ndarray) -> tuple[Links, np.ndarr
             links.append([own, others[on_side.argmax(axis=1)]])
             correlations.append(on_side.max(axis=1))
     return np.hstack(links), np.concatenate(correlations)
+
+
+def _unless_common(names: list[str], stems: list[str]) -> list[str]:
+    """Each name's stem; but IMG_1 does not go with IMG_2, as most of their folder is named so."""
+    folders = list(map(posixpath.dirname, names))
+    in_folder, in_stem = Counter(folders), Counter(stems)
+    return [
+        stem if in_stem[stem] <= min(in_folder[folder] / 2, _MOST_VIEWS) else name
+        for name, folder, stem in zip(names, folders, stems, strict=True)
+    ]

@@ -208,6 +208,9 @@ def test_what_cannot_move_is_named(ptl):
         ("images/{}.jpg", "masks/{}.jpg.png"),
         ("benign ({}).png", "benign ({})_mask_1.png"),
         ("test/broken/{}.png", "ground_truth/broken/{}_mask.png"),
+        ("input/{}.jpg", "target/{}.png"),
+        ("rgb/{}.jpg", "depth/{}.png"),
+        ("images/{}.jpg", "instances/{}.png"),
         ("cell{0}/images/cell{0}.png", "cell{}/masks/f00d.png"),
     ],
 )
@@ -266,6 +269,9 @@ def test_classes_that_are_named_like_labels_stay_photos(ptl):
     for name in ("K", "L", "parts"):
         save_lit(f"glyphs/{name}/{name}.png")
     assert ptl("distort", "glyphs", "--json").json["count"] == 3
+    for name in ("invoices/1.png", "shipping_labels/1.png", "shipping_labels/2.png"):
+        save_lit(f"scans/{name}")
+    assert ptl("distort", "scans", "--json").json["count"] == 3
 
 
 @pytest.mark.parametrize(

@@ -45,6 +45,13 @@ def test_a_layer_runs_once_in_its_place_and_moves_with_copies(at, split):
         torch.testing.assert_close(twin(images), wanted)
 
 
+@pytest.mark.parametrize("layer", ["adaptive", "stn", "etn"])
+def test_every_kind_of_layer_pickles(layer):
+    model, images = nn.Sequential(nn.Conv2d(3, 2, 1)).eval(), torch.rand(2, 3, 16, 16)
+    insert_layer(model, example=images, layer=layer)
+    torch.testing.assert_close(pickle.loads(pickle.dumps(model))(images), model(images))
+
+
 def test_a_trained_model_keeps_its_state_and_nearly_its_answers():
     model, images = timm.create_model(TINY).double(), torch.rand(2, 3, 64, 64).double()
     model.bn1.eval()

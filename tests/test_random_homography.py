@@ -85,7 +85,8 @@ def test_a_pil_image_keeps_its_mode(mode):
 def test_a_grey_pil_image_after_a_photo_is_a_mask(rng):
     mask = Image.fromarray(rng.choice(np.uint8([0, 9]), CANVAS))
     _, moved = RandomHomography(mask_fill=255)(Image.new("RGB", mask.size), mask)
-    assert set(np.unique(moved)) == {0, 9, 255}
+    named = RandomHomography(mask_fill=255)({"mask": mask, "photo": Image.new("RGB", mask.size)})
+    assert set(np.unique(moved)) == set(np.unique(named["mask"])) == {0, 9, 255}
 
 
 def test_in_a_batch_of_two_a_list_of_masks_differs_from_two_stacks():

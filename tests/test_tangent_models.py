@@ -141,6 +141,12 @@ def test_queries_on_another_scale_are_refused():
     model = TangentKNN().fit(IMAGES[:20], LABELS[:20])
     with pytest.raises(PtlError, match="white level"):
         model.predict(IMAGES[:2].astype(float))
+    bits = (IMAGES[:20] > 100).reshape(20, -1)
+    model = TangentKNN().fit(bits * 1.0, LABELS[:20])
+    with pytest.raises(PtlError, match="white level"):
+        model.predict(bits * 1)
+    with pytest.raises(PtlError, match="rows of 49 values"):
+        model.predict(bits[:, :49] * 1.0)
 
 
 @pytest.mark.parametrize("model", ["tangent-knn", "tangent-svm"])

@@ -95,12 +95,15 @@ class RandomHomography(v2.Transform):
         images = [number for number in chosen if not isinstance(leaves[number], _LABELS)]
         batch = _batch_shape([leaves[number] for number in images])
         matrices = self._drawn(batch, size)
+        # A dict's order means nothing, so there a colour image leads.
+        colours = [one for one in images if isinstance(sample, dict) and not _is_grey(leaves[one])]
+        photo = next(iter(colours or images), None)
         paths = [path for path, _ in tree_flatten_with_path(sample)[0]] if batch else []
         for number in chosen:
             own = matrices
             if batch and number not in images:
                 own = _own_matrices(matrices, sample, paths[number], paths[images[0]])
-            leaves[number] = self._moved(leaves[number], own, size, number in images[1:])
+            leaves[number] = self._moved(leaves[number], own, size, number != photo)
         return tree_unflatten(leaves, structure)
 
     def _drawn(self, batch: tuple[int, ...], size: Size) -> np.ndarray:
@@ -118,7 +121,7 @@ class RandomHomography(v2.Transform):
 
     def _moved(self, item: Any, matrices: np.ndarray, size: Size, follows_image: bool) -> Any:
         if isinstance(item, Image.Image):
-            is_mask = item.mode in ("P", "1") or (follows_image and len(item.getbands()) == 1)
+            is_mask = item.mode in ("P", "1") or (follows_image and _is_grey(item))
             return warp_pil(item, matrices, self.mask_fill if is_mask else self.fill, is_mask)
         plain = item if type(item) is Tensor else item.as_subclass(Tensor)
         if isinstance(item, tv_tensors.Mask):
@@ -140,6 +143,10 @@ class _TorchRandom:
 
     def uniform(self, low: float, high: float, size: tuple[int, ...]) -> np.ndarray:
         return torch.empty(size, dtype=torch.float64, device="cpu").uniform_(low, high).numpy()
+
+
+def _is_grey(image: Any) -> bool:
+    return v2.functional.get_num_channels(image) == 1
 
 
 def _batch_shape(images: list[Any]) -> tuple[int, ...]:

@@ -81,16 +81,17 @@ class EquivariantTransformer(OneViewLayer):
         super().__init__(interpolation, backend)
         for name in stages:
             require_choice("a stage", name, STAGES)
-        self.stages = [STAGES[name] for name in stages]
+        self.stages = tuple(stages)  # by name, since their lambdas cannot be pickled
         self.predictors = nn.ModuleList(
-            _ShiftPredictor(in_channels, stage) for stage in self.stages
+            _ShiftPredictor(in_channels, STAGES[name]) for name in stages
         )
 
     def homographies(self, images: Tensor) -> Tensor:
         source = at_least_float32(shrunk(images, 2 * _LARGEST_GRID))
         side = 2 * min(max(math.ceil(max(source.shape[2:]) / 2), 4), _LARGEST_GRID // 2)
         matrices = from_entries(source.new_zeros(source.shape[0], 8))
-        for stage, predictor in zip(self.stages, self.predictors, strict=True):
+        for name, predictor in zip(self.stages, self.predictors, strict=True):
+            stage = STAGES[name]
             grid = stage.grid(side).to(source)
             seen = sample_plain(source, matrices[:, None, None], Sampling((side, side)), None, grid)
             matrices = composed(matrices, stage.matrix(predictor(seen.to(images.dtype))))

@@ -10,6 +10,7 @@ from ptl_cli.errors import InputError
 from ptl_cli.images.picture import Picture, has_alpha, to_unit, white_level
 
 _SURELY_NOT_UNIT = 16
+_UNSCALED = 128  # times as bright: half of what leaving out the division by 255 makes
 _MANY_VALUES = 2**17  # in an image, which repay a call for each band of its rows
 
 
@@ -71,11 +72,12 @@ def unit_rows(image: np.ndarray, rows: int) -> np.ndarray:
     return sums.reshape(rows, *image.shape[1:]) * (rows / len(image) / white_level(image))
 
 
-def check_scales(*batches: np.ndarray) -> None:
-    """Refuse unit images beside floats that run to 255: the distances would mean nothing."""
+def check_scales(*batches: np.ndarray, differ_in_type: bool = False) -> None:
+    """Refuse unit images beside floats that run to 255, or small integers beside floats of the
+    same values: the distances would mean nothing."""
     low, high = sorted(float(max(batch.max(), -batch.min())) for batch in batches)
-    if 0 < low <= 1 and high > _SURELY_NOT_UNIT:
+    if 0 < low <= 1 and (high > _SURELY_NOT_UNIT or (differ_in_type and high > _UNSCALED * low)):
         raise InputError(
-            f"some images run up to {high:.4g} and others within 0..1, as integers are read; "
-            "divide floats by their white level"
+            f"some images run up to {high:.4g} and others to {low:.2g}; integers are divided by "
+            "their depth's white level, so do that to floats too"
         )

@@ -34,6 +34,7 @@ class TangentClassifier(ClassifierMixin, BaseEstimator, ABC):
     size: int | None
     margin: float | None
     image_shape: Sequence[int] | None
+    _fitted_type: np.dtype | None = None  # a restored model gets its images prepared
 
     def fit(self, X: ArrayLike, y: ArrayLike, on_progress: OnProgress = ignore_progress) -> Self:
         self._keep(self._learn(self._begin(X, y), on_progress))
@@ -130,13 +131,19 @@ class TangentClassifier(ClassifierMixin, BaseEstimator, ABC):
                 f"there is only the class {classes[0]}; a classifier needs two or more"
             )
         self._settle(classes, Size.of(images[0]))
-        self.n_features_in_ = images[0].size
+        self.n_features_in_, self._fitted_type = images[0].size, images.dtype
         return Examples(self.metric_.space.fitted(images), numbers)
 
     def _queries(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
-        queries = self.metric_.space.fitted(self._unflattened(X))
-        check_scales(queries, self._extremes)
+        given, source = as_numbers(X, "X"), self.metric_.space.source
+        images = self._unflattened(given)
+        if given.ndim == 2 and Size.of(images[0]) != source:
+            fitted = f"the {source.width} x {source.height} px that the model was fitted on"
+            raise InputError(f"rows of {given.shape[1]} values are not images of {fitted}")
+        queries = self.metric_.space.fitted(images)
+        differs = self._fitted_type is not None and self._fitted_type != images.dtype
+        check_scales(queries, self._extremes, differ_in_type=differs)
         return with_channels(queries, self.arrays_["images"].shape[3])
 
     def _unflattened(self, X: ArrayLike) -> np.ndarray:

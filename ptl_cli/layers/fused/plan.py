@@ -97,6 +97,10 @@ def make_plan(
         per_channel or channels == 1 or vectors(sharing) * channels < sharing * vectors(channels)
     )
     lanes = _NARROW if (sharing if images_in_lanes else channels) <= _NARROW else wide
+    line = CACHE_LINE // dtype.itemsize
+    if images_in_lanes and -sharing % line <= sharing // 4:  # few of its lanes would be spare
+        # Two short vectors share each tap's lookups. The channels' mix lacks the registers.
+        lanes = line
     images, planes = (min(sharing, lanes), channels) if images_in_lanes else (1, vectors(channels))
     order = 4 if sampling.interpolation == "bicubic" else 2
     blocks = math.ceil(count / images)

@@ -18,6 +18,7 @@ from ptl_cli.batch import Progress
 from ptl_cli.datasets.dataset import Subset
 from ptl_cli.errors import PtlError
 from ptl_cli.networks.batches import Batches
+from ptl_cli.networks.convolution import speed_up_convolutions
 from ptl_cli.networks.hardware import fastest_dtype
 from ptl_cli.networks.optimizers import make_optimizers, rate_factor
 from ptl_cli.networks.scores import Tally, evaluate
@@ -49,6 +50,8 @@ class Trainer:
         self.step, self._tally, self._seconds = 0, Tally(), 0.0
         self.history: list[Epoch] = []
         module, self._dtype = self.network.module, fastest_dtype(self.network.device)
+        if (self.network.device.type, self._dtype) == ("cpu", torch.float32):
+            speed_up_convolutions(module)
         new = self.network.new_parameters()
         self._optimizers = make_optimizers(module, self.training, self._dtype, new)
         self._rates = [group["lr"] for group in self._groups()]

@@ -12,9 +12,11 @@ import time
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
+from unittest import mock
 
 import cv2
 import numpy as np
+import torch
 
 from ptl_cli.batch import ignore_progress
 from ptl_cli.datasets.dataset import Subset
@@ -58,6 +60,16 @@ def layer(photos):
     print(f"resnet18: {plain * 1e3:.0f} ms a step; 16 views add {with_layer / plain - 1:.1%}")
 
 
+def convolutions(photos):
+    options = TrainOptions(photos, "resnet18")
+    with mock.patch("ptl_cli.networks.training.fastest_dtype", return_value=torch.float32):
+        ours = steps_of(options)
+        with mock.patch("ptl_cli.networks.training.speed_up_convolutions"):
+            plain = steps_of(options)
+    own, other = step_seconds(ours, plain, rounds=9)
+    print(f"resnet18 in float32: {own:.2f} s a step; with torch's convolutions, {other:.2f} s")
+
+
 def pipeline(photos):
     for model, rounds in (("resnet18", 16), ("cnn", 100)):
         options = TrainOptions(photos, model)
@@ -94,7 +106,7 @@ def _watched(command, folder):
     return time.perf_counter() - started, peak / 1e3
 
 
-PARTS = [layer, pipeline, growth]
+PARTS = [layer, convolutions, pipeline, growth]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -57,27 +57,28 @@ class _Convolve(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, input: Tensor, weight: Tensor, tiling: Tiling) -> Tensor:
-        context.save_for_backward(input, weight)
         context.tiling, transforms = tiling, _transforms(tiling.step)
-        filters, unpadded = _filters(weight, transforms), tiling._replace(padding=0)
+        filters = _filters(weight, transforms)
         sides = (side + 2 * tiling.padding - 2 for side in input.shape[2:])
         output = _new_maps(len(input), len(weight), *sides)
         for maps, result in _parts(tiling, input, output):
-            products = to_tiles(maps, transforms.inputs, tiling) @ filters
-            from_tiles(result, products, transforms.outputs, unpadded)
+            tiles = to_tiles(maps, transforms.inputs, tiling)
+            from_tiles(result, tiles @ filters, transforms.outputs, tiling._replace(padding=0))
+        context.save_for_backward(input, filters, tiles if len(maps) == len(input) else None)
         return output
 
     @staticmethod
     @once_differentiable
     def backward(context: Any, to_output: Tensor) -> tuple[Tensor, Tensor, None]:
-        (input, weight), tiling = context.saved_tensors, context.tiling
+        (input, filters, kept), tiling = context.saved_tensors, context.tiling
         transforms, to_input = _transforms(tiling.step), _new_maps(*input.shape)
-        filters, unpadded = _filters(weight, transforms), tiling._replace(padding=0)
-        to_filters = torch.zeros_like(filters)
-        for maps, to_maps, to_result in _parts(tiling, input, to_input, to_output):
-            to_products = to_tiles(to_result, transforms.outputs, unpadded)
+        to_filters = torch.empty_like(filters)
+        parts = _parts(tiling, input, to_input, to_output)
+        for number, (maps, to_maps, to_result) in enumerate(parts):
+            tiles = to_tiles(maps, transforms.inputs, tiling) if kept is None else kept
+            to_products = to_tiles(to_result, transforms.outputs, tiling._replace(padding=0))
+            to_filters.baddbmm_(tiles.mT, to_products, beta=min(number, 1))
             from_tiles(to_maps, to_products @ filters.mT, transforms.inputs, tiling)
-            to_filters.baddbmm_(to_tiles(maps, transforms.inputs, tiling).mT, to_products)
         to_weight = (transforms.filters.T @ to_filters.flatten(1)).view(3, 3, *filters.shape[1:])
         return to_input, to_weight.permute(3, 2, 0, 1), None
 

@@ -138,24 +138,30 @@ def test_overwrite_removes_only_earlier_results(ptl, refused):
     refused(*command, cause="mine.png was not written by ptl")
 
 
-def test_redoing_one_image_keeps_the_others_results(ptl):
-    for name in ("a", "b"):
-        save(f"in/{name}.png", posed())
-    command = "rectify", "in", "--reference", "ref.png", "-o", "out"
-    ptl(*command)
-    ptl("rectify", "in/b.png", "--corners", "0,0,90,0,90,90,0,90", "-o", "out", "--overwrite")
-    results = ptl(*command, "--resume", "--json").json["results"]
-    assert [entry["method"] for entry in results] == ["reference", "corners"]
-    assert [Image.open(entry["output"]).size for entry in results] == [(200, 150), (90, 90)]
-
-
-def test_resume_redoes_an_input_that_has_changed(ptl):
+def test_redoing_one_image_keeps_its_place_and_the_others_results(ptl):
     save("in/a.png", posed())
-    command = "rectify", "in", "--reference", "ref.png", "-o", "out", "--resume", "--json"
-    ptl(*command)
-    os.utime("out/a.png", (0, 0))  # a file system's clock may be coarse
+    save("in/sub/a.png", other())
+    command = "rectify", "in", "--reference", "ref.png", "-o", "out", "--format", "tif"
+    assert ptl(*command, "--report", "r.png").status == 3
+    ptl("rectify", "in/sub/a.png", "--corners", "0,0,90,0,90,90,0,90", "-o", "out", "--overwrite")
+    os.utime("in/sub/a.png")
+    results = ptl(*command, "--report", "r.png", "--resume", "--json").json["results"]
+    sizes = {entry["output"]: Image.open(entry["output"]).size for entry in results}
+    assert sizes == {"out/a.tif": (200, 150), "out/sub/a.png": (90, 90)}
+
+
+def test_resume_redoes_what_has_changed_or_had_other_settings(ptl):
+    for name in ("in/a.png", "more/b.png"):
+        save(name, posed())
+    flags = "--reference", "ref.png", "-o", "out", "--json"
+    ptl("rectify", "more", *flags)
+    ptl("rectify", "in", *flags, "--scale", 2, "--overwrite")
+    assert Image.open("out/b.png").size == (200, 150)
+    ptl("rectify", "more", *flags, "--scale", 2, "--resume")
+    assert Image.open("out/b.png").size == (400, 300)
     save("in/a.png", REFERENCE)
-    assert np.allclose(ptl(*command).json["results"][0]["matrix"], np.eye(3), atol=0.01)
+    (entry,) = ptl("rectify", "in", *flags, "--scale", 2, "--resume").json["results"]
+    assert np.allclose(entry["matrix"], [[2, 0, 0.5], [0, 2, 0.5], [0, 0, 1]], atol=0.02)
 
 
 def test_a_folder_of_references_pairs_by_name(ptl):

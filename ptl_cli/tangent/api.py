@@ -69,6 +69,6 @@ def in_one_space(
     space = Space.for_sizes([Size.of(first[0]), Size.of(second[0])], options)
     rows = space.fitted(first)
     columns = rows if second is first else space.fitted(second)
-    check_scales(rows, columns, differ_in_type=first.dtype != second.dtype)
+    check_scales(rows, columns)
     channels = max(rows.shape[3], columns.shape[3])
     return space, with_channels(rows, channels), with_channels(columns, channels)

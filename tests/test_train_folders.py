@@ -12,7 +12,7 @@ from photo_sets import CLASSES, photo, save, save_classes, settings
 from PIL import Image
 
 from ptl_cli.datasets import labelled
-from ptl_cli.datasets.groups import joined
+from ptl_cli.datasets.groups import by_stem, joined
 from ptl_cli.datasets.splits import hold_out
 from ptl_cli.images.picture import Picture
 from ptl_cli.networks.preprocessing import Preprocessing
@@ -105,6 +105,15 @@ def test_an_original_stays_with_the_copies_that_are_named_after_it(ptl):
     ptl("train", "set", "-o", "run", "--test-share", 0.2, *QUICK)
     for names in held_out("run").values():
         assert set(Counter(name[:7] for name in names).values()) == {4}
+
+
+@pytest.mark.parametrize(("originals", "copies"), [(10, 25), (20, 1)])
+def test_variants_form_a_group_each_however_many_they_are(originals, copies):
+    endings = ["", *(f"_aug{copy}" for copy in range(copies))]
+    names = [
+        f"a/IMG_{day}_{n}{end}.jpg" for day in "xy" for n in range(originals) for end in endings
+    ]
+    assert set(Counter(by_stem(names)).values()) == {copies + 1}
 
 
 def test_by_default_views_long_bursts_and_added_copies_stay_together(ptl, rng):

@@ -46,11 +46,9 @@ def by_stem(names: Sequence[str]) -> list[Hashable]:
         starts = (name[: gap.start()] for gap in re.finditer(r"[-_ .(]", name))
         return next(filter(present.__contains__, starts), name)
 
-    originals = _unless_common(bare, list(map(original, bare)))
-    distinct = list(dict.fromkeys(originals))
-    stems = [re.sub(r"[-_ ][^-_ /]*$", "", name) for name in distinct]
-    stem_of = dict(zip(distinct, _unless_common(distinct, stems), strict=True))
-    return [stem_of[name] for name in originals]
+    originals = _unless_common(bare, list(map(original, bare)), most=len(names))
+    stems = [re.sub(r"[-_ ][^-_ /]*$", "", name) for name in originals]
+    return list(_unless_common(originals, stems, most=_MOST_VIEWS))
 
 
 def sharing(keys: Iterable[Hashable]) -> Links:
@@ -106,11 +104,11 @@ def _most_alike(sketches: np.ndarray, rows: np.ndarray) -> tuple[Links, np.ndarr
     return np.hstack(links), np.concatenate(correlations)
 
 
-def _unless_common(names: list[str], stems: list[str]) -> list[str]:
+def _unless_common(names: list[str], stems: list[str], most: int) -> list[str]:
     """Each name's stem; but IMG_1 does not go with IMG_2, as most of their folder is named so."""
     folders = list(map(posixpath.dirname, names))
     in_folder, in_stem = Counter(folders), Counter(stems)
     return [
-        stem if in_stem[stem] <= min(in_folder[folder] / 2, _MOST_VIEWS) else name
+        stem if in_stem[stem] <= min(in_folder[folder] / 2, most) else name
         for name, folder, stem in zip(names, folders, stems, strict=True)
     ]

@@ -208,7 +208,7 @@ def test_what_cannot_move_is_named(ptl):
         ("images/{}.jpg", "masks/{}.jpg.png"),
         ("benign ({}).png", "benign ({})_mask_1.png"),
         ("test/broken/{}.png", "ground_truth/broken/{}_mask.png"),
-        ("input/{}.jpg", "target/{}.png"),
+        ("depth/cat/{}.png", "masks/cat/{}.png"),
         ("rgb/{}.jpg", "depth/{}.png"),
         ("images/{}.jpg", "instances/{}.png"),
         ("cell{0}/images/cell{0}.png", "cell{}/masks/f00d.png"),
@@ -269,9 +269,9 @@ def test_classes_that_are_named_like_labels_stay_photos(ptl):
     for name in ("K", "L", "parts"):
         save_lit(f"glyphs/{name}/{name}.png")
     assert ptl("distort", "glyphs", "--json").json["count"] == 3
-    for name in ("invoices/1.png", "shipping_labels/1.png", "shipping_labels/2.png"):
+    for name in ("invoices/1.png", "shipping_labels/1.png"):  # no rule can tell this from a mask
         save_lit(f"scans/{name}")
-    assert ptl("distort", "scans", "--json").json["count"] == 3
+    assert "--no-labels" in ptl("distort", "scans").stderr
 
 
 @pytest.mark.parametrize(
@@ -319,8 +319,8 @@ def test_doubtful_sets_are_refused(refused):
 
 def test_a_split_without_its_images_does_not_take_anothers(ptl, refused):
     save_lit("in/train/1.png")
-    for name in ("train", "val"):  # a split that was cut out of the other repeats its labels
-        save_coco(f"in/{name}.json", ["1.png"], {"bbox": BOX})
+    for name, number in (("train", int), ("val", float)):  # one may be cut out of the other
+        save_coco(f"in/{name}.json", ["1.png"], {"bbox": list(map(number, BOX))})
     assert ptl("distort", "in", "-o", "out").status == 0
     save_coco("in/val.json", ["1.png"], {"bbox": [5, 5, 20, 20]})
     refused("distort", "in", cause="add the missing images")

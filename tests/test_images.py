@@ -246,7 +246,8 @@ def test_a_jpeg_may_have_stray_bytes_but_not_lack_any(mode, rng):
     Image.fromarray(rng.integers(0, 256, (64, 64, 3), np.uint8)).convert(mode).save("a.jpg")
     body, end = Path("a.jpg").read_bytes()[:-2], b"\xff\xd9"
     Path("stray.jpg").write_bytes(body + b"stray" * 20 + end)
-    for name in ("a.jpg", "stray.jpg"):
+    Path("padded.jpg").write_bytes(body + bytes(100))
+    for name in ("a.jpg", "stray.jpg", "padded.jpg"):
         assert np.array_equal(read(name).pixels, np.atleast_3d(Image.open("a.jpg")))
     Path("cut.jpg").write_bytes(body[: len(body) // 2] + end)
     with pytest.raises(InputError, match="cut short"):

@@ -46,7 +46,7 @@ def decode(data: bytes, is_grey: bool = False) -> np.ndarray:
     try:
         return simplejpeg.decode_jpeg(data, "GRAY" if is_grey else "RGB")
     except ValueError as complaint:
-        if "premature end" in str(complaint).lower():  # where other decoders go on in grey
+        if "premature end of data" in str(complaint):  # where other decoders go on in grey
             raise
     # It also objects to what is harmless, such as stray bytes or a rare subsampling.
     return np.asarray(Image.open(io.BytesIO(data)))

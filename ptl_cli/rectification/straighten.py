@@ -95,7 +95,7 @@ def _without_outline(photo: Photo, method: Search, is_paper: bool) -> Found | No
     if all(ruled_axes(photo.grey)):
         return unchanged(photo, "lines")
     is_scan = photo.surround().is_paper
-    directions = _directions(photo, is_scan or is_paper)
+    directions = _directions(photo, method, is_scan or is_paper)
     if directions is None:
         return unchanged(photo, "lines") if is_scan or any(ruled_axes(photo.grey)) else None
     return by_lines(photo, directions) if method != "page" or directions.is_straight else None
@@ -119,7 +119,7 @@ def _as_part(photo: Photo, outline: Outline) -> Found | None:
     is_frame = outline.is_cut_off and share > _NEARLY_ALL  # whose dark rim is no side
     if not (is_on_paper or is_frontal or is_doubtful or is_frame):
         return None
-    directions = _directions(photo, is_on_paper or is_frontal)
+    directions = _directions(photo, "auto", is_on_paper or is_frontal)
     if directions is None:
         return None
     around = directions.around(outline.corners / photo.shrink)
@@ -132,9 +132,9 @@ def _as_part(photo: Photo, outline: Outline) -> Found | None:
     return by_lines(photo, directions) if is_whole else None
 
 
-def _directions(photo: Photo, is_paper: bool) -> Directions | None:
+def _directions(photo: Photo, method: Search, is_paper: bool) -> Directions | None:
     """A picture that is printed on a scan has a perspective of its own."""
-    if (page := without_pictures(photo.grey)) is not None:
+    if method != "lines" and (page := without_pictures(photo.grey)) is not None:
         found = find_directions(page, photo.small_camera, is_paper)
         if found and found.is_only_turned:
             return found

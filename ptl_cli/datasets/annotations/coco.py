@@ -78,8 +78,9 @@ class Coco:
         document = self.document | {"images": images, "annotations": annotations}
         return json.dumps(document).encode(), dropped
 
-    def _boxes(self, name: str) -> set[str]:
-        return {str(one.get("bbox")) for entry in self.entries[name] for one in self._of(entry)}
+    def _boxes(self, name: str) -> set[tuple[int, ...]]:
+        boxes = (one.get("bbox") for entry in self.entries[name] for one in self._of(entry))
+        return {tuple(round(float(number)) for number in box) for box in boxes if box}
 
     def _of(self, image: Entry) -> list[Entry]:
         return self._by_image.get(_id(image["id"]), [])

@@ -10,12 +10,13 @@ from unicodedata import normalize
 from ptl_cli.datasets.dataset import split_named
 
 _WORD = re.compile(r"train|test|val(?:id(?:ation)?)?|[^\W\d_]+|\d+")
+FOR_DEPTH = "depths?|disparity"
 _SURE = "mask|label|annot|truth|trimap|panoptic|pixelmap"
-_UNSURE = "segs?|anns?|manual|parts|instances?|targets?|depths?|disparity"
+_UNSURE = f"segs?|anns?|manual|parts|instances?|{FOR_DEPTH}"
 SURELY_FOR_LABELS = re.compile(rf".*({_SURE}).*|gt(fine)?")
 _FOR_LABELS = re.compile(rf"{SURELY_FOR_LABELS.pattern}|gtcoarse|segm.*|{_UNSURE}")
 MAY_BE_FOR_LABELS = re.compile(f"{_SURE}|gt|{_UNSURE}")  # anywhere in a name: a quick first test
-_FOR_EITHER = re.compile(r".*(image|img|photo).*|rgb|inputs?|sat|dir|ground|ing|png|jpe?g|tiff?")
+_FOR_EITHER = re.compile(r".*(image|img|photo).*|rgb|sat|dir|ground|ing|png|jpe?g|tiff?")
 
 
 class Core(NamedTuple):

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from ptl_cli.datasets.annotations.masks import looks_like_mask
 from ptl_cli.datasets.annotations.naming import (
+    FOR_DEPTH,
     MAY_BE_FOR_LABELS,
     SURELY_FOR_LABELS,
     core_of,
@@ -19,13 +20,12 @@ from ptl_cli.datasets.annotations.naming import (
     stem_of,
     words,
 )
-from ptl_cli.datasets.dataset import split_named
 from ptl_cli.errors import InputError
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
 _PLAINLY_A_MASK = re.compile(
-    r"(.*/)?((masks|labels|annotations|segmentation\w*|depths?|disparity)/.*"
+    rf"(.*/)?((masks|labels|annotations|segmentation\w*|{FOR_DEPTH})/.*"
     r"|[^/]*[-_.](mask|depth))\.(png|gif|bmp|tiff?)",
     re.IGNORECASE,
 )
@@ -38,19 +38,21 @@ class _Kind(NamedTuple):
     label_words: tuple[str, ...]
     suffix: str
 
+    @property
+    def is_depth(self) -> bool:
+        return all(re.fullmatch(FOR_DEPTH, word) for word in self.label_words)
+
 
 def owners_of_masks(root: Path, images: list[str]) -> dict[str, str | None]:
     """For those of the `images` that are masks. A name alone may mislead, as a class's would."""
     marked = (name for name in images if MAY_BE_FOR_LABELS.search(name.lower()))
     kinds = {kind: names for kind, names in _grouped(marked, _kind).items() if kind.label_words}
-    examples = {posixpath.dirname(name): name for name in images if kinds}
-    by_pixels = {
-        name
-        for kind, names in kinds.items()
-        if looks_like_mask(root / names[0]) and not _is_class(root, kind, examples)
-        for name in names
-    }
+    flat = (names for names in kinds.values() if looks_like_mask(root / names[0]))
+    by_pixels = set(chain(*flat))
     by_name = set(filter(_PLAINLY_A_MASK.fullmatch, chain(*kinds.values())))
+    if len(by_pixels | by_name) == len(images):  # with no photos, the depth maps are the images
+        depths = {name for kind, names in kinds.items() if kind.is_depth for name in names}
+        by_pixels, by_name = by_pixels - depths, by_name - depths
     if not (photos := [name for name in images if name not in by_pixels and name not in by_name]):
         return {}
     search = _Search(root, photos if by_pixels or by_name else [])
@@ -86,24 +88,6 @@ class _Search:
         if shared and shared.count(max(shared)) == 1:
             return _nearest(self._root, mask, self._by_core[others[shared.index(max(shared))]])
         return None
-
-
-def _is_class(root: Path, kind: _Kind, examples: dict[str, str]) -> bool:
-    """Scans in shipping_labels/ look like masks; but so do those in invoices/ beside it.
-
-    `examples` has an image from each folder.
-    """
-    parent, name = posixpath.split(kind.folder)
-    if kind.label_words not in (("label",), ("labels",)) or not label_words(name):
-        return False
-    siblings = (one for one in examples if posixpath.dirname(one) == parent and one != kind.folder)
-    sibling = next(siblings, parent)
-    own, other = (
-        {word for word in folder_core(posixpath.basename(folder)) if not split_named(word)}
-        for folder in (kind.folder, sibling)
-    )
-    are_unrelated = sibling != parent and own and other and own.isdisjoint(other)
-    return bool(are_unrelated) and looks_like_mask(root / examples[sibling])
 
 
 def _nearest(root: Path, label: str, images: list[str]) -> str:

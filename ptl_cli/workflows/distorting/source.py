@@ -14,6 +14,7 @@ from ptl_cli.datasets.named import imagenette_folder
 from ptl_cli.datasets.sources import is_folder, is_member, load_pages, output_stem
 from ptl_cli.errors import InputError
 from ptl_cli.images.find import walk
+from ptl_cli.images.formats import is_image_name
 from ptl_cli.workflows.distorting.request import Request
 
 _MANY_BYTES = 2**25  # of files, which repay loading the compiled warp
@@ -41,11 +42,14 @@ def plan_files(request: Request, output: Path | None) -> FolderPlan:
 
 def note_layout(layout: Layout, request: Request) -> None:
     note_left_out(layout.left_out, "is neither a photo nor a label that ptl can move")
+    doubt = "; if those masks are photos, give --no-labels"
+    if any(map(is_image_name, layout.left_out)):
+        _log.info("The images among those look like masks of no image%s", doubt)
     if layout.has_labels:
         masks = sum(map(len, layout.masks.values()))
         counts = {"YOLO files": len(layout.texts), "COCO files": len(layout.cocos), "masks": masks}
         found = "; ".join(f"{kind}: {count:,}" for kind, count in counts.items() if count)
-        _log.info("Labels move with the images (%s)", found)
+        _log.info("Labels move with the images (%s)%s", found, doubt * bool(masks))
     elif request.labels and Path(request.source).exists():
         note_labels_outside(Path(request.source))
     for coco in layout.cocos.values():

@@ -53,6 +53,6 @@ class Earlier:
 def checksum(source: Source) -> int | None:
     """Of a file's content: dates change when a folder is copied, and stay when one is restored."""
     try:
-        return None if source.member else zlib.crc32(Path(source.name).read_bytes())
+        return zlib.crc32(file.read_bytes()) if (file := Path(source.name)).is_file() else None
     except OSError:
         return None

@@ -30,7 +30,7 @@ STORED = Path(__file__).parent / "stored"
 def trained(tmp_path_factory):
     home = tmp_path_factory.mktemp("trained")
     save_classes(home / "set", 20)
-    flags = ["--epochs", "8", "--batch-size", "16", "--size", "28", "--test-share", "0.2"]
+    flags = ["--epochs", "20", "--batch-size", "16", "--size", "28", "--test-share", "0.2"]
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PTL_CACHE_DIR", str(home / "cache"))
         assert run_command(["train", str(home / "set"), "-o", str(home / "run"), *flags]) == 0

@@ -136,11 +136,10 @@ class TangentClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def _queries(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
-        given, source = as_numbers(X, "X"), self.metric_.space.source
-        images = self._unflattened(given)
-        if given.ndim == 2 and Size.of(images[0]) != source:
+        images, source = self._unflattened(X), self.metric_.space.source
+        if Size.of(images[0]) != source and np.ndim(X) == 2:
             fitted = f"the {source.width} x {source.height} px that the model was fitted on"
-            raise InputError(f"rows of {given.shape[1]} values are not images of {fitted}")
+            raise InputError(f"rows of {images[0].size} values are not images of {fitted}")
         queries = self.metric_.space.fitted(images)
         differs = self._fitted_type is not None and self._fitted_type != images.dtype
         check_scales(queries, self._extremes, differ_in_type=differs)

@@ -96,9 +96,10 @@ class Mirror(Destination):
         is_whole = (
             place and (self.path / place).is_file() and all(one.get("matrix") for one in entries)
         )
+        if not is_whole or first.get("recipe", self._recipe) != self._recipe:
+            return None
         is_changed = "crc32" in first and first["crc32"] != checksum(source)
-        is_alike = first.get("recipe", self._recipe) == self._recipe
-        return place if is_whole and is_alike and not is_changed else None
+        return None if is_changed else place
 
     def _overwrite(self, inputs: Sequence[str]) -> None:
         record, wanted = self._earlier.record, set(self._places.values())

@@ -13,11 +13,12 @@ import time
 
 import cv2
 import numpy as np
+import repository_root  # noqa: F401
 from commands import as_photo, moved
 from distortion import best_seconds
-from studio import photos
 
 import ptl_cli
+from scenes import photos
 
 RNG = np.random.default_rng(200_000)
 

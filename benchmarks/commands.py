@@ -18,7 +18,9 @@ from statistics import median
 
 import cv2
 import numpy as np
-from studio import patterns, photos
+import repository_root  # noqa: F401
+
+from scenes import patterns, photos
 
 PTL = [sys.executable, "-m", "ptl_cli"]
 FLOOR = """

@@ -18,12 +18,21 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from scenes import blank_form, corner_error, corners_of, form_photo, hard_view, point_error, texture
+import repository_root  # noqa: F401
 
 from ptl_cli import rectify
-from ptl_cli.datasets.distorting.arrays import distort_dataset
-from ptl_cli.datasets.distorting.distortion import Distortion
 from ptl_cli.datasets.sources import load_dataset
+from ptl_cli.distortion.sets import distort_dataset
+from ptl_cli.distortion.settings import Distortion
+from scenes.pairs import (
+    blank_form,
+    corner_error,
+    corners_of,
+    form_photo,
+    hard_view,
+    point_error,
+    texture,
+)
 
 SEED = 2027  # not one that the method was developed on
 

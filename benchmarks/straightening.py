@@ -10,14 +10,15 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from studio import patterns, photos, sheets
-from studio.paint import SQUARE, log_uniform, through
+import repository_root  # noqa: F401
 
 from ptl_cli import rectify
 from ptl_cli.batch import map_in_order
 from ptl_cli.geometry.homography import Size
 from ptl_cli.geometry.poses import CornerMoves, kept_in_frame
-from ptl_cli.geometry.warp import warp_image
+from ptl_cli.images.warp import warp_image
+from scenes import patterns, photos, sheets
+from scenes.paint import SQUARE, log_uniform, through
 
 NO_PLANES = ("n02102040", "n01440764", "n03888257")  # dogs, fish and parachutes
 FIRST_SEED = 200_000  # development used those below

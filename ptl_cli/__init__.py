@@ -4,16 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ptl_cli.distortion.random_homography import RandomHomography
     from ptl_cli.errors import PtlError
     from ptl_cli.layers.adaptive import AdaptivePerspectiveLayer
-    from ptl_cli.layers.augmentation import RandomHomography
     from ptl_cli.layers.insertion import insert_layer
     from ptl_cli.layers.perspective import PerspectiveLayer
     from ptl_cli.rectification.api import rectify
     from ptl_cli.tangent.api import pairwise_tangent_distances, tangent_distance
     from ptl_cli.tangent.knn import TangentKNN
     from ptl_cli.tangent.svm import TangentSVC
-    from ptl_cli.workflows.using.models import load_model
+    from ptl_cli.workflows.inference.models import load_model
 
 __version__ = "0.3.0"
 __all__ = [
@@ -35,12 +35,12 @@ _HOMES = {
     "AdaptivePerspectiveLayer": "ptl_cli.layers.adaptive",
     "PerspectiveLayer": "ptl_cli.layers.perspective",
     "PtlError": "ptl_cli.errors",
-    "RandomHomography": "ptl_cli.layers.augmentation",
+    "RandomHomography": "ptl_cli.distortion.random_homography",
     "rectify": "ptl_cli.rectification.api",
     "TangentKNN": "ptl_cli.tangent.knn",
     "TangentSVC": "ptl_cli.tangent.svm",
     "insert_layer": "ptl_cli.layers.insertion",
-    "load_model": "ptl_cli.workflows.using.models",
+    "load_model": "ptl_cli.workflows.inference.models",
     "pairwise_tangent_distances": "ptl_cli.tangent.api",
     "tangent_distance": "ptl_cli.tangent.api",
 }

@@ -10,8 +10,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from typing import Any, NamedTuple, TypeVar
 
-from ptl_cli.allocator import keep_freed_memory
 from ptl_cli.errors import PtlError
+from ptl_cli.native.allocator import keep_freed_memory
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

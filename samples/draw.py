@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from ptl_cli.geometry.homography import Size
-from ptl_cli.geometry.warp import warp_image
+from ptl_cli.images.warp import warp_image
 
 HERE = Path(__file__).parent
 INK, BLUE = "#20242c", "#2457a6"

@@ -8,8 +8,10 @@ import pytest
 import torch
 
 from ptl_cli.cli.main import run
-from ptl_cli.layers.fused import launch
+from ptl_cli.native.sampler import launch
 
+ROOT = Path(__file__).parents[1]
+SAMPLES, STORED = ROOT / "samples", ROOT / "tests" / "stored"
 COMMAND = str(Path(sys.executable).with_name("ptl"))
 needs_recent_torch = pytest.mark.skipif(torch.__version__ < "2.14", reason="needs torch 2.14")
 

@@ -6,10 +6,9 @@ import shutil
 from pathlib import Path
 
 import pytest
+from conftest import ROOT
 
 import ptl_cli
-
-ROOT = Path(__file__).parent.parent
 
 
 def examples(page):

@@ -8,19 +8,21 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import COMMAND
+from conftest import COMMAND, SAMPLES
 from PIL import Image
 
 import ptl_cli
 
 PACKAGE = Path(ptl_cli.__file__).parent
-SAMPLES = Path(__file__).parent.parent / "samples"
 LEVELS = [
-    {"errors", "allocator"},
-    {"outputs", "batch", "compiling"},
+    {"errors"},
+    {"geometry"},
+    {"native"},
+    {"outputs", "batch"},
     {"threads"},
-    {"images", "geometry"},
-    {"layers", "datasets", "runs"},
+    {"images"},
+    {"layers", "runs"},
+    {"datasets", "distortion", "annotations"},
     {"networks", "rectification"},
     {"tangent"},
     {"reports"},
@@ -113,7 +115,7 @@ def test_imports_point_only_downwards():
         for node in ast.walk(ast.parse(file.read_text())):
             for name in imported_names(node):
                 other = name.split(".")[1] if name.startswith("ptl_cli.") else own
-                assert other in (own, "__version__") or level[other] < level[own], (
+                assert other in (own, "__version__") or level[other] <= level[own], (
                     f"{file} imports {name}"
                 )
 

@@ -13,8 +13,8 @@ from ptl_cli.cli.options import Fill, Json, Overwrite, Seed, examples
 from ptl_cli.outputs import free_name
 
 if TYPE_CHECKING:
-    from ptl_cli.workflows.distorting.job import Distorted
-    from ptl_cli.workflows.distorting.request import Request
+    from ptl_cli.workflows.distort.job import Distorted
+    from ptl_cli.workflows.distort.request import Request
 
 EXAMPLES = examples(
     "ptl distort",
@@ -101,8 +101,8 @@ def distort(
     After an interruption, the same command goes on where it stopped.
     """
     arguments: dict[str, Any] = locals() | {"source": "digits" if source is None else source}
-    from ptl_cli.workflows.distorting import job
-    from ptl_cli.workflows.distorting.request import Request
+    from ptl_cli.workflows.distort import job
+    from ptl_cli.workflows.distort.request import Request
 
     request = Request(**{name: arguments[name] for name in Request.__annotations__})
     if preview:
@@ -124,7 +124,7 @@ def distort(
 
 
 def _preview(request: "Request") -> tuple[Path, int]:
-    from ptl_cli.workflows.distorting.preview import preview
+    from ptl_cli.workflows.distort.preview import preview
 
     with working():
         return preview(request)

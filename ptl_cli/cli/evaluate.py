@@ -52,7 +52,7 @@ def evaluate(
 ) -> None:
     """Score a run on labelled images, and draw its confusions and worst mistakes."""
     from ptl_cli.runs.folder import SETTINGS, newest_run, open_run
-    from ptl_cli.workflows.using.evaluate import EvalOptions, evaluate
+    from ptl_cli.workflows.inference.evaluate import EvalOptions, evaluate
 
     names = list(inputs or [])
     if len(names) > 2:

@@ -26,7 +26,7 @@ def export(
     from ptl_cli.runs.folder import newest_run, open_run
 
     opened = open_run(run or newest_run())
-    from ptl_cli.workflows.using.export import export
+    from ptl_cli.workflows.inference.export import export
 
     with working():
         model, script = export(opened, output, overwrite)

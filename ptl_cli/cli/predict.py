@@ -35,7 +35,7 @@ def predict(
 ) -> None:
     """Label images with a trained run."""
     from ptl_cli.runs.folder import open_run
-    from ptl_cli.workflows.using import predict as workflow
+    from ptl_cli.workflows.inference import predict as workflow
 
     if as_csv and as_json:
         raise InputError("give only one of --csv and --json")

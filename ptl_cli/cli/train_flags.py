@@ -8,7 +8,7 @@ import typer
 
 from ptl_cli.cli.options import comma_separated
 from ptl_cli.errors import InputError
-from ptl_cli.layers import sampling
+from ptl_cli.geometry import sampling
 from ptl_cli.networks import specs
 from ptl_cli.workflows.training.options import RecipeName, TrainOptions
 

@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 
 from ptl_cli.datasets.class_folders import list_class_folders
-from ptl_cli.datasets.distorting.arrays import find_origins, repays_compiling, undistorted
-from ptl_cli.datasets.distorting.distortion import Distortion
 from ptl_cli.datasets.labels import label_names
 from ptl_cli.datasets.sources import is_folder, load_dataset
+from ptl_cli.distortion.sets import find_origins, repays_compiling, undistorted
+from ptl_cli.distortion.settings import Distortion
 from ptl_cli.errors import InputError
 from ptl_cli.images.picture import Picture
 from ptl_cli.images.read import read_pages

@@ -99,3 +99,9 @@ def rotation(radians: np.ndarray | float) -> np.ndarray:
     """(..., 2, 2), from x towards y."""
     cos, sin = np.cos(radians), np.sin(radians)
     return np.stack([np.stack([cos, -sin], axis=-1), np.stack([sin, cos], axis=-1)], axis=-2)
+
+
+def resize_matrix(source: Size, target: Size) -> np.ndarray:
+    """The matrix of `cv2.resize`."""
+    scales = np.divide(target, source)
+    return affine(np.diag(scales), (scales - 1) / 2)

@@ -16,14 +16,9 @@ _PROBES = tuple((x, y) for y in (0.15, 0.5, 0.85) for x in (0.15, 0.5, 0.85))  #
 NO_INVERSE = ((0.0, 0.0, 0.0),) * 3  # under which nothing is in front
 
 
-def plan_warp(
-    matrix: Rows, source: Sides, target: Sides, evenly: bool = False
-) -> tuple[Rows, Sides, float]:
+def plan_warp(matrix: Rows, source: Sides, target: Sides) -> tuple[Rows, Sides, float]:
     """The inverse; the samples across and down each output pixel that skip no input pixel; and how
-    many times smaller the image has to be made first.
-
-    `evenly` filters along both axes as much as the most shrunken direction needs.
-    """
+    many times smaller the image has to be made first."""
     inverse = _inverse(matrix)
     across, down, least = 1.0, 1.0, math.inf  # all squared
     for u, v in _PROBES:
@@ -33,9 +28,6 @@ def plan_warp(
             wide, high, area = _footprint(inverse, x, y, source)
             if 0 < wide + high < math.inf:
                 least = min(least, area * area / max(wide, high))
-                if evenly:  # the square of the larger singular value
-                    mean = (wide + high) / 2
-                    wide = high = mean + math.sqrt(abs(mean * mean - area * area))
                 across, down = max(across, wide), max(down, high)
     across, down, least = math.sqrt(across), math.sqrt(down), math.sqrt(least)
     most = max(across, down)

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ptl_cli.geometry.sampling import Sampling
 from ptl_cli.layers.perspective import PerspectiveLayer, require_positive
 from ptl_cli.layers.sampler import at_least_float32, composed, from_entries, sample, shrunk
-from ptl_cli.layers.sampling import Sampling
 
 _GLIMPSE = Sampling((24, 24))
 _MOST_CHANNELS = 4  # that the locator looks at

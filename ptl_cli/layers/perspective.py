@@ -8,8 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ptl_cli.errors import InputError
-from ptl_cli.layers.sampler import at_least_float32, sample
-from ptl_cli.layers.sampling import (
+from ptl_cli.geometry.sampling import (
     KEYS_ALPHA,
     Backend,
     Interpolation,
@@ -17,6 +16,7 @@ from ptl_cli.layers.sampling import (
     Sampling,
     check_choices,
 )
+from ptl_cli.layers.sampler import at_least_float32, sample
 
 _VIEW_SPREAD = 0.025  # of each entry of a new view, around the identity
 _MIX_LEAK = 0.02  # the share of a new layer's output that comes from views after the first

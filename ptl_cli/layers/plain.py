@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ptl_cli.layers.sampling import FARTHEST, HORIZON, KEYS_ALPHA, Padding, Sampling
+from ptl_cli.geometry.sampling import FARTHEST, HORIZON, KEYS_ALPHA, Padding, Sampling
 
 
 def sample_plain(

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from ptl_cli.errors import require_choice
+from ptl_cli.geometry.sampling import Backend, Interpolation, Sampling, check_choices
 from ptl_cli.layers.canonical import STAGES, Stage
 from ptl_cli.layers.plain import sample_plain
 from ptl_cli.layers.sampler import at_least_float32, composed, from_entries, sample, shrunk
-from ptl_cli.layers.sampling import Backend, Interpolation, Sampling, check_choices
 
 _LARGEST_GRID = 64  # pixels along a side, for an ETN's predictors
 _WIDTH = 32

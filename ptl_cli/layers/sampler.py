@@ -7,10 +7,11 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.nn.functional import avg_pool2d
 
+from ptl_cli import native
 from ptl_cli.errors import InputError
-from ptl_cli.layers.fused.operator import FusedSample
+from ptl_cli.geometry.sampling import Backend, Sampling
+from ptl_cli.layers.fused_operator import FusedSample
 from ptl_cli.layers.plain import sample_plain
-from ptl_cli.layers.sampling import Backend, Sampling
 
 _MOST_PIXELS = 2**27  # that the kernels' 32-bit offsets can reach
 
@@ -36,7 +37,7 @@ def sample(
     source = at_least_float32(images)
     if weight is not None and weight.dtype != source.dtype:
         weight = weight.to(source.dtype)
-    if backend == "auto" and _can_fuse(source):
+    if backend == "auto" and native.is_enabled() and _can_fuse(source):
         output = FusedSample.apply(sampling, source, matrices, weight)
     else:
         output = sample_plain(source, matrices, sampling, weight)

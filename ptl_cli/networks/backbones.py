@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from ptl_cli.errors import InputError, PtlError
 from ptl_cli.layers.insertion import INPUT, attach
 from ptl_cli.networks.specs import OWN_MODELS, ModelSpec, Sides
-from ptl_cli.networks.stem import speed_up_stem
 
 _SMALLEST = 32  # most halve their input five times
 _SMALLEST_PRETRAINED = 64  # their filters learned on larger things
@@ -50,7 +49,6 @@ def describe_backbone(name: str, pretrained: bool, file: Path | None) -> tuple[M
 def build_backbone(model: ModelSpec, classes: int) -> nn.Module:
     _config(model.name)  # timm would take other names for places to fetch from
     backbone = timm.create_model(model.name, num_classes=classes)
-    speed_up_stem(backbone)
     attach(backbone, INPUT, Normalise(model), "pt_normalise")
     return backbone
 

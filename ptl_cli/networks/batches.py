@@ -11,9 +11,9 @@ from torch import Tensor
 from ptl_cli.datasets.dataset import Subset
 from ptl_cli.errors import InputError
 from ptl_cli.geometry.poses import CornerMoves
+from ptl_cli.geometry.sampling import Sampling
 from ptl_cli.geometry.theta import theta_from_matrix
 from ptl_cli.layers.sampler import sample
-from ptl_cli.layers.sampling import Sampling
 from ptl_cli.networks.network import Network
 from ptl_cli.networks.recipes import Training
 from ptl_cli.networks.team import Team

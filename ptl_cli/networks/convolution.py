@@ -12,7 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from ptl_cli.layers.fused.winograd import LANES, Tiling, from_tiles, to_tiles
+from ptl_cli import native
+from ptl_cli.native.winograd import LANES, Tiling, from_tiles, to_tiles
 
 _POINTS = (0, 1, -1, 2, -0.5)  # and infinity. These round the least
 _STEPS = (2, 3, 4)  # outputs along a tile's side, which has two more inputs
@@ -35,7 +36,7 @@ class WinogradConv(nn.Conv2d):
 def speed_up_convolutions(network: nn.Module) -> None:
     """For training on the CPU in float32."""
     for module in network.modules():
-        if type(module) is nn.Conv2d and _is_plain(module):
+        if type(module) is nn.Conv2d and _is_plain(module) and native.is_enabled():
             module.__class__ = WinogradConv
 
 

@@ -8,9 +8,9 @@ import math
 import torch
 from torch import Tensor, nn
 
+from ptl_cli.geometry.sampling import Sampling
 from ptl_cli.layers.plain import sample_plain
 from ptl_cli.layers.sampler import at_least_float32
-from ptl_cli.layers.sampling import Sampling
 from ptl_cli.networks.dropout import Dropout
 from ptl_cli.networks.specs import ModelSpec
 

@@ -13,10 +13,10 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.optim.swa_utils import update_bn
 
-from ptl_cli.allocator import keep_freed_memory
 from ptl_cli.batch import Progress
 from ptl_cli.datasets.dataset import Subset
 from ptl_cli.errors import PtlError
+from ptl_cli.native.allocator import keep_freed_memory
 from ptl_cli.networks.batches import Batches
 from ptl_cli.networks.convolution import speed_up_convolutions
 from ptl_cli.networks.hardware import fastest_dtype

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ptl_cli.errors import InputError, require_choice
-from ptl_cli.rectification.align import align
 from ptl_cli.rectification.corners import check_aspect, check_corners
-from ptl_cli.rectification.methods import Look, from_corners, onto_reference
+from ptl_cli.rectification.methods import OutputOptions, from_corners, onto_reference
 from ptl_cli.rectification.options import FitOptions, Motion, Scale, Search, Solver, parse_scale
-from ptl_cli.rectification.overlay import Pair
-from ptl_cli.rectification.prepared import Prepared, counted_pixels
+from ptl_cli.rectification.reference.align import align
+from ptl_cli.rectification.reference.overlay import Pair
+from ptl_cli.rectification.reference.prepared import Prepared, counted_pixels
 from ptl_cli.rectification.result import Rectified
 from ptl_cli.rectification.straighten import straighten
 
@@ -47,7 +47,9 @@ def rectify(
         A result whose `status` is "ok", "unchanged" (it was straight) or "failed" (see `reason`).
     """
     pixels, options = _as_pixels(image, "image"), FitOptions(motion, solver, stack)
-    look = Look(parse_scale(scale), aspect=None if aspect is None else check_aspect(aspect))
+    look = OutputOptions(
+        parse_scale(scale), aspect=None if aspect is None else check_aspect(aspect)
+    )
     require_choice("method", method, get_args(Search))
     if (reference is not None) + (corners is not None) + (method != "auto") > 1:
         raise InputError("give only one of reference, corners and method")

@@ -9,23 +9,23 @@ import numpy as np
 
 from ptl_cli.errors import InputError
 from ptl_cli.geometry.camera import Camera
-from ptl_cli.geometry.homography import Size, affine, local_affine, project, rescaled
+from ptl_cli.geometry.homography import Size, affine, local_affine, project, rescaled, resize_matrix
 from ptl_cli.geometry.polygons import area, overlap
-from ptl_cli.geometry.warp import resize_matrix, warp_image
 from ptl_cli.images.colours import Colour, as_pixel
 from ptl_cli.images.read import MOST_PIXELS
+from ptl_cli.images.warp import warp_image
 from ptl_cli.rectification.corners import rectangle_from_corners
 from ptl_cli.rectification.options import Scale
-from ptl_cli.rectification.overlay import Pair
-from ptl_cli.rectification.prepared import Prepared
+from ptl_cli.rectification.reference.overlay import Pair
+from ptl_cli.rectification.reference.prepared import Prepared
+from ptl_cli.rectification.reference.search import Alignment
 from ptl_cli.rectification.result import Rectified
-from ptl_cli.rectification.search import Alignment
 
 _LARGEST_AUTO_AREA = 4  # times the input's, for a close-up of a small part of the reference
 
 
 @dataclass(frozen=True)
-class Look:
+class OutputOptions:
     """How results are drawn."""
 
     scale: Scale = 1.0
@@ -41,7 +41,7 @@ class SavedFit:
 
 
 def onto_reference(
-    pixels: np.ndarray, candidates: Sequence[Pair], alignment: Alignment, look: Look
+    pixels: np.ndarray, candidates: Sequence[Pair], alignment: Alignment, look: OutputOptions
 ) -> Rectified:
     image, reference = candidates[alignment.choice]
     fit, verdict = alignment.fit, alignment.verdict
@@ -63,7 +63,7 @@ def onto_reference(
 
 
 def from_corners(
-    pixels: np.ndarray, corners: np.ndarray, look: Look, focal_length: float | None = None
+    pixels: np.ndarray, corners: np.ndarray, look: OutputOptions, focal_length: float | None = None
 ) -> Rectified:
     size = Size.of(pixels)
     matrix, rectangle = rectangle_from_corners(corners, Camera(size, focal_length), look.aspect)
@@ -74,7 +74,7 @@ def from_corners(
     return drawn(Rectified("corners", size, corners=corners), pixels, matrix, rectangle, look)
 
 
-def from_saved(pixels: np.ndarray, saved: SavedFit, look: Look) -> Rectified:
+def from_saved(pixels: np.ndarray, saved: SavedFit, look: OutputOptions) -> Rectified:
     """The same camera may save at another resolution, but not in another shape."""
     size = Size.of(pixels)
     fitted, result = saved.input_size or size, Rectified("saved", size)
@@ -89,7 +89,7 @@ def from_saved(pixels: np.ndarray, saved: SavedFit, look: Look) -> Rectified:
 
 
 def drawn(
-    result: Rectified, pixels: np.ndarray, matrix: np.ndarray, frame: Size, look: Look
+    result: Rectified, pixels: np.ndarray, matrix: np.ndarray, frame: Size, look: OutputOptions
 ) -> Rectified:
     scale = _detail_scale(Size.of(pixels), frame, matrix) if look.scale == "auto" else look.scale
     if math.prod(frame) * scale * scale > MOST_PIXELS:

@@ -13,7 +13,7 @@ from ptl_cli.rectification.borders import inside_borders
 from ptl_cli.rectification.framing import Found, by_lines, by_outline, unchanged
 from ptl_cli.rectification.lines.directions import Directions, find_directions
 from ptl_cli.rectification.lines.straightness import STRAIGHT, ruled_axes
-from ptl_cli.rectification.methods import Look, drawn
+from ptl_cli.rectification.methods import OutputOptions, drawn
 from ptl_cli.rectification.options import Search
 from ptl_cli.rectification.page.network import believe
 from ptl_cli.rectification.page.outline import Outline, fit_outline
@@ -44,7 +44,7 @@ _WINDOW, _WINDOW_ASIDE = _Window(0.65, 0.6), _Window(0.7, 0.3)
 
 
 def straighten(
-    pixels: np.ndarray, method: Search, look: Look, focal_length: float | None = None
+    pixels: np.ndarray, method: Search, look: OutputOptions, focal_length: float | None = None
 ) -> Rectified:
     size, found = Size.of(pixels), None
     if is_searched := min(size) >= _SHORTEST_SIDE:
@@ -58,7 +58,7 @@ def straighten(
     return drawn(replace(found.result, input_size=size), pixels, found.matrix, found.frame, look)
 
 
-def _search_inside_borders(photo: Photo, method: Search, look: Look) -> Found | None:
+def _search_inside_borders(photo: Photo, method: Search, look: OutputOptions) -> Found | None:
     """Their edges are straight whatever the picture inside is, and would pass for its own."""
     left, top, right, bottom = box = np.array(inside_borders(photo.grey)) * photo.shrink
     is_whole = (box[2:] - box[:2] == np.multiply(photo.small_camera.size, photo.shrink)).all()
@@ -75,7 +75,7 @@ def _search_inside_borders(photo: Photo, method: Search, look: Look) -> Found | 
     return found._replace(result=result, matrix=found.matrix @ affine(1.0, -box[:2]))
 
 
-def _search(photo: Photo, method: Search, look: Look) -> Found | None:
+def _search(photo: Photo, method: Search, look: OutputOptions) -> Found | None:
     belief, outline = believe(photo.rgb), None
     if method != "lines" and (proposal := _warped_outline(photo) or propose(photo.rgb, belief)):
         outline = fit_outline(photo, proposal)

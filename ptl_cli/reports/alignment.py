@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 import cv2
 import numpy as np
 
-from ptl_cli.geometry.homography import Size, project
+from ptl_cli.geometry.homography import Size, project, resize_matrix
 from ptl_cli.geometry.polygons import overlap
-from ptl_cli.geometry.warp import resize_matrix, warp_image
 from ptl_cli.images.colours import Colour, as_pixel
 from ptl_cli.images.picture import Picture, with_channels
+from ptl_cli.images.warp import warp_image
 from ptl_cli.reports.curves import draw_fit_losses
 from ptl_cli.reports.grid import INK, LONGEST_LABEL, PALETTE, Cell, Outline, Panel, draw_grid
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import ImageColor
 
-from ptl_cli.datasets.annotations.marks import Mark
+from ptl_cli.annotations.marks import Mark
 from ptl_cli.geometry.shapes import box_corners
 from ptl_cli.images.picture import Picture, with_channels
 from ptl_cli.reports.grid import PALETTE, Cell, Outline, Panel, draw_grid

@@ -10,7 +10,7 @@ import numpy as np
 
 from ptl_cli.geometry.homography import Size, affine
 from ptl_cli.geometry.jacobian import from_parameters
-from ptl_cli.geometry.warp import warp_image
+from ptl_cli.images.warp import warp_image
 from ptl_cli.tangent.options import UNITS
 
 _ENTRY = np.eye(8)

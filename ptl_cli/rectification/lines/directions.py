@@ -8,7 +8,7 @@ import numpy as np
 
 from ptl_cli.geometry.camera import Camera
 from ptl_cli.geometry.straight import sides_of
-from ptl_cli.geometry.warp import warp_image
+from ptl_cli.images.warp import warp_image
 from ptl_cli.rectification.lines.chains import level_segments
 from ptl_cli.rectification.lines.choice import centre_of, choose_families, could_be_plane
 from ptl_cli.rectification.lines.plane import Plane

@@ -7,9 +7,8 @@ from typing import NamedTuple, Self
 import cv2
 import numpy as np
 
-from ptl_cli.geometry.homography import Size, project
+from ptl_cli.geometry.homography import Size, project, resize_matrix
 from ptl_cli.geometry.straight import frame_sides
-from ptl_cli.geometry.warp import resize_matrix
 
 _ROUGH_AREA = 600_000
 _SHORTEST = 7  # pixels, at the size where a segment is found

@@ -10,16 +10,16 @@ import numpy as np
 from ptl_cli.errors import InputError, PtlError
 from ptl_cli.images.colours import parse_colour
 from ptl_cli.images.picture import Picture
-from ptl_cli.rectification.align import align, align_shared
 from ptl_cli.rectification.corners import check_aspect, check_corners
-from ptl_cli.rectification.methods import Look, from_corners, from_saved, onto_reference
+from ptl_cli.rectification.methods import OutputOptions, from_corners, from_saved, onto_reference
 from ptl_cli.rectification.options import parse_scale
-from ptl_cli.rectification.overlay import Pair
-from ptl_cli.rectification.prepared import Prepared
+from ptl_cli.rectification.reference.align import align, align_shared
+from ptl_cli.rectification.reference.overlay import Pair
+from ptl_cli.rectification.reference.prepared import Prepared
+from ptl_cli.rectification.reference.search import Alignment
+from ptl_cli.rectification.reference.verdict import Verdict, check
 from ptl_cli.rectification.result import Method, Rectified
-from ptl_cli.rectification.search import Alignment
 from ptl_cli.rectification.straighten import straighten
-from ptl_cli.rectification.verdict import Verdict, check
 from ptl_cli.workflows.inputs import Source
 from ptl_cli.workflows.rectify.record import Entry, entry_for
 from ptl_cli.workflows.rectify.references import Reference, pair_references
@@ -41,7 +41,7 @@ class Rectifier:
     def __init__(self, recipe: Recipe) -> None:
         """Reads and checks all that the recipe names."""
         self.recipe = recipe
-        self.look = Look(
+        self.look = OutputOptions(
             parse_scale(recipe.scale or 1),
             None if recipe.fill is None else parse_colour(recipe.fill),
             None if recipe.aspect is None else check_aspect(recipe.aspect),

@@ -9,7 +9,7 @@ from ptl_cli.datasets.dataset import Dataset
 from ptl_cli.datasets.sources import is_array_set, is_folder, load_dataset, load_pages
 from ptl_cli.errors import InputError
 from ptl_cli.images.picture import Picture
-from ptl_cli.rectification.prepared import Prepared, counted_pixels
+from ptl_cli.rectification.reference.prepared import Prepared, counted_pixels
 from ptl_cli.workflows.inputs import Source, images_in
 
 

@@ -13,7 +13,7 @@ from ptl_cli.images.formats import format_of
 from ptl_cli.images.picture import Picture
 from ptl_cli.images.write import write_pages
 from ptl_cli.outputs import check_file
-from ptl_cli.rectification.methods import Look
+from ptl_cli.rectification.methods import OutputOptions
 from ptl_cli.rectification.photo import Photo
 from ptl_cli.rectification.scans import paper_colour
 from ptl_cli.rectification.straighten import straighten
@@ -113,7 +113,7 @@ def _shown(source: Source, entry: Entry, rectifier: Rectifier) -> Shown:
 
 
 def _longest_lines(image: Picture) -> list[np.ndarray]:
-    found = straighten(image.pixels, "lines", Look(), image.focal_length).lines
+    found = straighten(image.pixels, "lines", OutputOptions(), image.focal_length).lines
     lengths = [np.linalg.norm(ends[:, 1] - ends[:, 0], axis=1) for ends in found]
     return [
         ends[np.argsort(-length)[:_MOST_LINES]] for ends, length in zip(found, lengths, strict=True)

@@ -8,8 +8,8 @@ import numpy as np
 
 from ptl_cli.errors import PtlError
 from ptl_cli.geometry.homography import Size, local_affine
-from ptl_cli.geometry.warp import warp_image
 from ptl_cli.images.formats import format_of
+from ptl_cli.images.warp import warp_image
 from ptl_cli.outputs import check_file, free_name
 from ptl_cli.tangent.arrays import as_unit
 from ptl_cli.tangent.comparison import Comparison, compare

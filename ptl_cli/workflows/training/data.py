@@ -12,8 +12,8 @@ import numpy as np
 
 from ptl_cli.datasets import groups
 from ptl_cli.datasets.dataset import Subset
-from ptl_cli.datasets.distorting.distortion import Distortion
 from ptl_cli.datasets.splits import hold_out
+from ptl_cli.distortion.settings import Distortion
 from ptl_cli.networks.preprocessing import Preprocessing
 from ptl_cli.runs import folder
 from ptl_cli.workflows.training.options import TrainOptions

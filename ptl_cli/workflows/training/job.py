@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from ptl_cli.batch import OnProgress, ignore_progress, note_failures
-from ptl_cli.datasets.distorting.distortion import parse_distortion
+from ptl_cli.distortion.settings import parse_distortion
 from ptl_cli.errors import InputError
 from ptl_cli.geometry.poses import check_strength
 from ptl_cli.networks.preprocessing import Preprocessing

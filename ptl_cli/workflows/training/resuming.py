@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ptl_cli.batch import OnProgress
-from ptl_cli.datasets.distorting.distortion import stored_distortion
+from ptl_cli.distortion.settings import stored_distortion
 from ptl_cli.errors import InputError
 from ptl_cli.networks.preprocessing import Preprocessing
 from ptl_cli.networks.team import Team, connected, current_team

@@ -7,18 +7,18 @@ import numpy as np
 
 from ptl_cli.batch import OnProgress, in_stage, map_in_order, spread
 from ptl_cli.datasets import groups
-from ptl_cli.datasets.cache import Fitting, cached_photos
 from ptl_cli.datasets.dataset import Examples
-from ptl_cli.datasets.distorting.arrays import MOST_BYTES, distort_dataset, undistorted
-from ptl_cli.datasets.distorting.distortion import Distortion
 from ptl_cli.datasets.distorting.record import recorded_originals
 from ptl_cli.datasets.labelled import Posed, list_labelled
 from ptl_cli.datasets.labels import class_names, class_numbers, label_names
 from ptl_cli.datasets.sources import is_folder, load_dataset
 from ptl_cli.datasets.splits import digest
+from ptl_cli.distortion.sets import MOST_BYTES, distort_dataset, undistorted
+from ptl_cli.distortion.settings import Distortion
 from ptl_cli.errors import InputError, PtlError
 from ptl_cli.images.picture import white_level
 from ptl_cli.networks.preprocessing import Preprocessing, Sample
+from ptl_cli.workflows.training.photo_cache import Fitting, cached_photos
 
 _SAMPLED_FILES = 48
 

@@ -1,0 +1,105 @@
+"""From what a user types to a distortion."""
+
+import json
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from ptl_cli.datasets.sources import is_array_set, is_folder
+from ptl_cli.distortion.settings import Distortion, find_preset
+from ptl_cli.errors import InputError
+from ptl_cli.geometry.poses import camera_ranges
+from ptl_cli.images.colours import parse_colour
+
+_ANGLES = ("tilt", "pan", "roll", "fov")
+
+
+@dataclass(frozen=True)
+class Request:
+    """Where a value is None, the preset or the source decides."""
+
+    source: str
+    output: Path | None
+    strength: float | None
+    preset: str | None
+    tilt: str | None
+    pan: str | None
+    roll: str | None
+    fov: str | None
+    matrix: str | None
+    unwarped: float | None
+    copies: int | None
+    shared: bool
+    keep_in_frame: bool | None
+    fill: str | None
+    labels: bool
+    mask_fill: int
+    min_visible: float
+    seed: int
+    overwrite: bool
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.min_visible <= 1:
+            raise InputError(f"--min-visible must be from 0 to 1, got {self.min_visible}")
+
+    @cached_property
+    def distortion(self) -> Distortion:
+        base = self._poses()
+        if self.unwarped is not None:
+            base = replace(base, unwarped_train=self.unwarped, unwarped_test=self.unwarped)
+        is_single = not (is_array_set(self.source) or is_folder(self.source))
+        keeps = is_single and self.matrix is None and not base.projective
+        return replace(
+            base,
+            copies=self.copies or base.copies,
+            shared=self.shared,
+            keep_in_frame=keeps if self.keep_in_frame is None else self.keep_in_frame,
+            fill=None if self.fill is None else parse_colour(self.fill),
+            seed=self.seed,
+        )
+
+    def _poses(self) -> Distortion:
+        angles = {name: text for name in _ANGLES if (text := getattr(self, name)) is not None}
+        ways = [
+            name for name in ("preset", "strength", "matrix") if getattr(self, name) is not None
+        ]
+        ways += list(angles)[:1]
+        if len(ways) > 1:
+            raise InputError(f"give --{ways[0]} or --{ways[1]}, not both")
+        if self.preset is not None:
+            return find_preset(self.preset)
+        if self.matrix is not None:
+            return Distortion(matrix=_matrix(self.matrix))
+        if angles:
+            ranges = camera_ranges(**{name: _degrees(text, name) for name, text in angles.items()})
+            return Distortion(camera=ranges)
+        return Distortion() if self.strength is None else Distortion(self.strength)
+
+
+def _degrees(text: str, name: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(":")]
+    except ValueError:
+        wanted = "takes degrees, such as 30, or a range, such as -30:30"
+        raise InputError(f"--{name} {wanted}; got {text!r}") from None
+
+
+def _matrix(given: str) -> list[list[float]]:
+    """Numbers row by row, however they are bracketed; or a file of those, or of `--json` output."""
+    has_letters = re.search(r"[a-df-z/]", given, re.IGNORECASE)  # e is an exponent
+    is_name = has_letters and given.count(",") < 5
+    try:
+        text = Path(given).read_text(encoding="utf-8-sig") if is_name else given
+        if text.lstrip().startswith("{"):
+            text = str(json.loads(text)["matrix"])
+        numbers = [float(word) for word in re.findall(r"[^][(),;\s]+", text)]
+        last_row = [0, 0, 1] if len(numbers) == 6 else []
+        return np.reshape(numbers + last_row, (3, 3)).tolist()
+    except OSError as error:
+        raise InputError(f"--matrix {given}: {error.strerror}") from None
+    except (ValueError, KeyError):
+        wanted = "takes 9 numbers, row by row, or a file of them in UTF-8"
+        raise InputError(f"--matrix {wanted}; got {given!r}") from None

@@ -1,0 +1,79 @@
+"""Which images an evaluation is on."""
+
+import json
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ptl_cli.datasets.labelled import Listed, list_labelled
+from ptl_cli.distortion.settings import Distortion, stored_distortion
+from ptl_cli.errors import InputError
+from ptl_cli.runs.folder import DATA, HELD_OUT, Run
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Some images of one split."""
+
+    description: str
+    split: str
+    listed: Listed
+    numbers: list[int]
+
+
+def given_images(source: str, split: str | None, distortion: Distortion | None) -> Trial:
+    """By default the test split, or else the next best."""
+    splits = list_labelled(source, distortion)
+    name = split or next(name for name in ("test", "val", "train") if name in splits)
+    if name not in splits:
+        raise InputError(f"{source} has no {name} split, only {' and '.join(splits)}")
+    description = f"{source}, {name} split" if len(splits) > 1 else source
+    return Trial(description, name, splits[name], list(range(len(splits[name]))))
+
+
+def own_images(run: Run, split: str | None) -> Trial:
+    """The run's test images, or else those that it validated on."""
+    with run.rebuilding():
+        source, counts = run.settings["data"]["source"], run.settings["data"]["counts"]
+    name = split or next((name for name in ("test", "val") if name in counts), "test")
+    if name not in counts:
+        raise InputError(f"{run.path} has no {name} images; give DATA to evaluate on")
+    if Path(source).is_absolute() and not Path(source).exists():
+        raise InputError(f"the data of {run.path}, {source}, is gone; give DATA to evaluate on")
+    splits = list_labelled(source, stored_distortion(run.settings.get("distortion")))
+    if name == "val" and not split:
+        if name not in splits and run.settings["training"].get("includes_val_indices"):
+            cause = f"{run.path} has no test images, and its final fit had all the others"
+            raise InputError(f"{cause}; give DATA to evaluate on, or train with --test-share")
+        _log.info("The run has no test images, so these are the ones that chose its settings")
+    if name != "train" and name in splits:
+        return Trial(f"{source}, {name} split", name, splits[name], list(range(len(splits[name]))))
+    held = _held_numbers(run, splits["train"])
+    held["train"] = sorted(set(range(len(splits["train"]))).difference(*held.values()))
+    # The split stays "train", for which their poses were drawn.
+    return Trial(f"{source}, the run's {name} images", "train", splits["train"], held[name])
+
+
+def _held_numbers(run: Run, train: Listed) -> dict[str, list[int]]:
+    """Files go by name, since their folder may have changed since."""
+    if train.pixels is not None:
+        arrays = run.arrays(DATA)
+        held = {
+            name: arrays.get(f"{name}_indices", np.empty(0)).tolist() for name in ("val", "test")
+        }
+        if sum(map(len, held.values())) + run.settings["data"]["counts"]["train"] != len(train):
+            raise InputError(f"the data of {run.path} has changed; give DATA to evaluate on")
+        return held
+    numbers = {name: number for number, name in enumerate(train.names)}
+    with run.rebuilding():
+        names = json.loads((run.path / HELD_OUT).read_bytes())
+    if gone := [file for files in names.values() for file in files if file not in numbers]:
+        _log.info("%s of the held-out files are gone, such as %s", len(gone), gone[0])
+    return {
+        split: sorted({numbers[file] for file in files if file in numbers})
+        for split, files in names.items()
+    }

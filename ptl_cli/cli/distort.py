@@ -9,7 +9,7 @@ import typer
 
 from ptl_cli.batch import note_failures
 from ptl_cli.cli.console import SOME_FAILED, report, working
-from ptl_cli.cli.options import Fill, Json, Overwrite, Seed, examples
+from ptl_cli.cli.options import FillOrMode, Json, Overwrite, Seed, examples
 from ptl_cli.outputs import free_name
 
 if TYPE_CHECKING:
@@ -63,6 +63,10 @@ def distort(
         str | None,
         typer.Option(metavar="9 NUMBERS|FILE", help="Or this one, from input to output pixels."),
     ] = None,
+    zoom: Annotated[
+        str | None,
+        typer.Option(metavar="FACTOR", help="Also zoom about the centre. Like 1.1, or 0.8:1.2."),
+    ] = None,
     unwarped: Annotated[
         float | None, typer.Option(help="The share of images left as they are.  [default: 0]")
     ] = None,
@@ -79,7 +83,7 @@ def distort(
             help="Cut nothing off.  [default: only for a single image]", show_default=False
         ),
     ] = None,
-    fill: Fill = None,
+    fill: FillOrMode = None,
     labels: Annotated[
         bool, typer.Option(help="Move the labels that are found, or take every image for a photo.")
     ] = True,

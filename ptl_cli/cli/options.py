@@ -15,6 +15,14 @@ Fill = Annotated[
         metavar="COLOUR", help="A name, #rrggbb or R,G,B.  [default: black, or transparent]"
     ),
 ]
+FillOrMode = Annotated[
+    str | None,
+    typer.Option(
+        metavar="reflect|edge|crop|COLOUR",
+        help="Outside the image: mirror it, repeat its edge, zoom in until no border shows, or use "
+        "a colour's name, #rrggbb or R,G,B.  [default: black, or transparent]",
+    ),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier output.")]
 Seed = Annotated[

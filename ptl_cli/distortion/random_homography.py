@@ -73,9 +73,9 @@ class RandomHomography(v2.Transform):
         if not (0 <= p <= 1 and 0 <= min_visible <= 1):
             raise InputError(f"p and min_visible must be from 0 to 1, got {p} and {min_visible}")
         moves = kinds.CornerMoves(kinds.DEFAULT_STRENGTH if strength is None else strength)
-        self.poses = kinds.CameraTurns(camera) if camera else moves
-        if keep_in_frame:
-            kinds.check_can_keep_in_frame(self.poses)
+        self.poses = kinds.Framed(
+            kinds.CameraTurns(camera) if camera else moves, None, keep_in_frame
+        )
         self.p, self.keep_in_frame, self.min_visible = p, keep_in_frame, min_visible
         self.fill, self.mask_fill = np.asarray(0 if fill is None else fill).tolist(), mask_fill
         self.matrices: Tensor | None = None
@@ -113,8 +113,6 @@ class RandomHomography(v2.Transform):
         if self.p < 1:
             poses[rng.uniform(0, 1, (count,)) >= self.p] = self.poses.rest()
         matrices = self.poses.matrices(poses if batch else poses[0], size)
-        if self.keep_in_frame:
-            matrices = kinds.kept_in_frame(matrices, size, size)
         # Past nn.Module's own setter, which takes as long as the warp of a digit.
         self.__dict__["matrices"] = torch.from_numpy(matrices.reshape(*batch, 3, 3))
         return matrices.reshape(count, 3, 3)

@@ -12,7 +12,7 @@ from ptl_cli.datasets.dataset import SPLITS
 from ptl_cli.errors import InputError
 from ptl_cli.geometry import poses as kinds
 from ptl_cli.geometry.homography import Size
-from ptl_cli.images.colours import Colour, as_pixel
+from ptl_cli.images.colours import Fill, FillMode, as_pixel
 from ptl_cli.images.picture import Picture
 from ptl_cli.images.warp import Method, warp_planes
 
@@ -27,26 +27,33 @@ class Distortion:
     copies: int = 1
     shared: bool = False  # one pose for every image
     keep_in_frame: bool = False
-    fill: Colour | None = None  # black, or transparent where there is alpha
+    fill: Fill | None = None  # by default black, or transparent where there is alpha
     seed: int = 0
     camera: Sequence[Sequence[float]] | None = None
     matrix: Sequence[Sequence[float]] | None = None
     projective: bool = False
+    zoom: Sequence[float] | None = None  # the lowest and highest factor, on top of the pose
 
     def __post_init__(self) -> None:
-        kind = self.kind  # which checks its own settings
-        if self.keep_in_frame:
-            kinds.check_can_keep_in_frame(kind)
+        _ = self.kind  # which checks its own settings
         if not (0 <= self.unwarped_train <= 1 and 0 <= self.unwarped_test <= 1):
             raise InputError(f"the unwarped share must be from 0 to 1, got {self.unwarped_train}")
 
     @cached_property
     def kind(self) -> kinds.Poses:
+        return kinds.Framed(self._unframed(), self.zoom, self.keep_in_frame, self.fill == "crop")
+
+    def _unframed(self) -> kinds.Poses:
         if self.projective:
             return kinds.ProjectiveMnist()
         if self.matrix is not None:
             return kinds.GivenMatrix(self.matrix)
         return kinds.CameraTurns(self.camera) if self.camera else kinds.CornerMoves(self.strength)
+
+    @property
+    def fill_mode(self) -> FillMode | None:
+        """The fill if it is not a colour, as `warp_mask` takes it."""
+        return self.fill if isinstance(self.fill, str) else None
 
     def poses(self, count: int, split: str = "train") -> np.ndarray:
         """For that many outputs. Each split has its own draws, whatever the others hold."""
@@ -61,10 +68,7 @@ class Distortion:
 
     def matrices(self, poses: np.ndarray, size: Size) -> np.ndarray:
         """For one pose or many."""
-        matrices = self.kind.matrices(poses, size)
-        if self.keep_in_frame:
-            return kinds.kept_in_frame(matrices, size, self.kind.output_size(size))
-        return matrices
+        return self.kind.matrices(poses, size)
 
     def warp(
         self, images: np.ndarray, matrices: np.ndarray, fill: ArrayLike | None, compiled: bool

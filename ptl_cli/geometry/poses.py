@@ -28,6 +28,7 @@ from ptl_cli.geometry.homography import (
 Degrees = float | Sequence[float]  # one angle, or the lowest and the highest
 DEFAULT_STRENGTH, DEFAULT_FOV = 0.2, 60.0
 _ALWAYS_CONVEX = 0.25  # below this strength, no corner can reach the diagonal
+_MOST_ZOOM = 100
 _ANGLE_LIMITS = {"tilt": (-90, 90), "pan": (-90, 90), "roll": (-361, 361), "fov": (0, 180)}
 
 
@@ -180,6 +181,56 @@ class ProjectiveMnist(Poses):
         return Size(*(round(side * self._CANVAS) for side in size))
 
 
+@dataclass(frozen=True)
+class Framed(Poses):
+    """Poses of another kind, followed by a random zoom and then by a fit to the output's frame.
+
+    A pose is the other kind's, flattened, with the zoom as one more number. Without a zoom, the
+    same random numbers are drawn as by the other kind alone.
+    """
+
+    kind: Poses
+    zoom: Sequence[float] | None = None  # the lowest and highest factor, about the output's centre
+    keep_in_frame: bool = False  # shrink and shift until nothing is cut off
+    crop: bool = False  # zoom in until no border shows
+
+    def __post_init__(self) -> None:
+        if self.keep_in_frame and self.crop:
+            raise InputError("the crop fill cuts an image off, so it cannot also be kept in frame")
+        if self.keep_in_frame and self.kind.may_show_horizon():
+            cause = (
+                "at these angles the horizon may cross an image, which cannot be kept in the frame"
+            )
+            raise InputError(f"{cause}; lower the fov, or do not keep it in frame")
+        if self.zoom and not 1 / _MOST_ZOOM <= self.zoom[0] <= self.zoom[1] <= _MOST_ZOOM:
+            wanted = f"zoom must lie from {1 / _MOST_ZOOM} to {_MOST_ZOOM}, the lower end first"
+            raise InputError(f"{wanted}; got {self.zoom[0]:g}:{self.zoom[1]:g}")
+
+    def draw(self, rng: Random, count: int) -> np.ndarray:
+        poses = self.kind.draw(rng, count)
+        if self.zoom is None:
+            return poses
+        flat = poses.reshape(count, np.size(self.kind.rest()))
+        return np.hstack([flat, rng.uniform(self.zoom[0], self.zoom[1], (count, 1))])
+
+    def rest(self) -> ArrayLike:
+        return self.kind.rest() if self.zoom is None else np.append(self.kind.rest(), 1)
+
+    def matrices(self, poses: np.ndarray, size: Size) -> np.ndarray:
+        target = self.output_size(size)
+        if self.zoom is None:
+            matrices = self.kind.matrices(poses, size)
+        else:
+            own = poses[..., :-1].reshape(*poses.shape[:-1], *np.shape(self.kind.rest()))
+            matrices = _zoom_about(target.centre, poses[..., -1:]) @ self.kind.matrices(own, size)
+        if self.keep_in_frame:
+            return kept_in_frame(matrices, size, target)
+        return cropped(matrices, size, target) if self.crop else matrices
+
+    def output_size(self, size: Size) -> Size:
+        return self.kind.output_size(size)
+
+
 def check_strength(strength: float) -> None:
     if not 0 <= strength < 1:
         raise InputError(f"a strength must be at least 0 and below 1, such as 0.2; got {strength}")
@@ -197,11 +248,13 @@ def camera_ranges(**angles: Degrees | None) -> list[list[float]] | None:
     return [np.resize(one, 2).astype(float).tolist() for one in chosen.values()]
 
 
-def check_can_keep_in_frame(kind: Poses) -> None:
-    """Before any work, and not at whichever draw is the first to fail."""
-    if kind.may_show_horizon():
-        cause = "at these angles the horizon may cross an image, which cannot be kept in the frame"
-        raise InputError(f"{cause}; lower the fov, or do not keep it in frame")
+def zoom_range(zoom: float | Sequence[float] | None) -> list[float] | None:
+    """The lowest and highest zoom for `Framed`, from one factor or from two."""
+    if zoom is None:
+        return None
+    if np.shape(zoom) not in ((), (1,), (2,)):
+        raise InputError("zoom must be one factor, or the two ends of a range")
+    return np.resize(zoom, 2).astype(float).tolist()
 
 
 def kept_in_frame(matrices: np.ndarray, source: Size, target: Size) -> np.ndarray:
@@ -214,3 +267,27 @@ def kept_in_frame(matrices: np.ndarray, source: Size, target: Size) -> np.ndarra
     centre, reach = (low + high) / 2, (high - low) / 2 * scale
     shift = np.clip(centre, reach, target - reach) - centre * scale + (scale - 1) / 2
     return affine(scale[..., None] * np.eye(2), shift) @ matrices
+
+
+def cropped(matrices: np.ndarray, source: Size, target: Size) -> np.ndarray:
+    """Zoom each matrix in, no more than it takes for its image to cover the whole output.
+
+    The zoom is about the place where the image's centre lands, so the subject stays where it was.
+    This also removes the horizon, since all that is left in view is part of the image.
+    """
+    centre = project(matrices, np.array([source.centre]))
+    if not np.isfinite(centre).all():
+        raise InputError("the image's centre is beyond the horizon, so it cannot be cropped")
+    # The image's four sides, as lines in the output that are positive towards the inside.
+    right, bottom = np.subtract(source, 0.5)
+    sides = [[1, 0, 0.5], [-1, 0, right], [0, 1, 0.5], [0, -1, bottom]] @ np.linalg.inv(matrices)
+    normals = sides[..., :2].swapaxes(-1, -2)
+    room = centre @ normals + sides[..., None, :, 2]
+    reach = (centre - frame_corners(target)) @ normals
+    zoom = (reach / room).max(axis=(-1, -2))[..., None]
+    return _zoom_about(centre[..., 0, :], np.where(zoom > 1 + 1e-9, zoom, 1)) @ matrices
+
+
+def _zoom_about(point: ArrayLike, factors: np.ndarray) -> np.ndarray:
+    """The matrices that scale by (..., 1) `factors` and leave `point` where it is."""
+    return affine(factors[..., None] * np.eye(2), (1 - factors) * np.asarray(point))

@@ -1,4 +1,6 @@
-"""Colours that users name, as pixel values."""
+"""Colours and fills that users name, as pixel values."""
+
+from typing import Literal, cast, get_args, overload
 
 import numpy as np
 from PIL import ImageColor
@@ -7,6 +9,12 @@ from ptl_cli.errors import InputError
 from ptl_cli.images.picture import has_alpha, white_level, with_channels
 
 Colour = tuple[int, int, int]
+# The fills that are not a colour. "reflect" mirrors the image at its borders, and "edge" repeats
+# its outermost pixels. "crop" zooms in until no border shows, which is a change to the matrix: see
+# `geometry.poses.Framed`.
+FillMode = Literal["reflect", "edge", "crop"]
+FILL_MODES = get_args(FillMode)
+Fill = Colour | FillMode
 
 
 def parse_colour(text: str) -> Colour:
@@ -23,10 +31,28 @@ def parse_colour(text: str) -> Colour:
     raise InputError(f"{text!r} is not a colour: use a name, #rrggbb, R,G,B or a level in 0..255")
 
 
-def as_pixel(colour: Colour | None, like: np.ndarray) -> list[float] | None:
-    """An opaque pixel of that colour, for images with the channels and the range of `like`."""
-    if colour is None:
-        return None
+def parse_fill(text: str) -> Fill:
+    """Read `reflect`, `edge`, `crop`, or a colour as `parse_colour` takes it."""
+    if text.lower() in FILL_MODES:
+        return cast(FillMode, text.lower())
+    try:
+        return parse_colour(text)
+    except InputError:
+        colours = "a colour: a name, #rrggbb, R,G,B or a level in 0..255"
+        raise InputError(f"{text!r} is not {', '.join(FILL_MODES)} or {colours}") from None
+
+
+@overload
+def as_pixel(colour: Colour | None, like: np.ndarray) -> list[float] | None: ...
+@overload
+def as_pixel(colour: Fill | None, like: np.ndarray) -> list[float] | FillMode | None: ...
+def as_pixel(colour: Fill | None, like: np.ndarray) -> list[float] | FillMode | None:
+    """An opaque pixel of that colour, for images with the channels and the range of `like`.
+
+    A fill that is not a colour is returned as it is, so the result always suits `warp_image`.
+    """
+    if colour is None or isinstance(colour, str):
+        return colour
     alpha = [white_level(like[..., -1])] if has_alpha(like) else []
     values = with_channels(np.array(colour) / 255, like.shape[-1] - len(alpha)) * white_level(like)
     return [*(np.rint(values) if like.dtype.kind == "u" else values).tolist(), *alpha]

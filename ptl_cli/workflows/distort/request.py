@@ -11,8 +11,8 @@ import numpy as np
 from ptl_cli.datasets.sources import is_array_set, is_folder
 from ptl_cli.distortion.settings import Distortion, find_preset
 from ptl_cli.errors import InputError
-from ptl_cli.geometry.poses import camera_ranges
-from ptl_cli.images.colours import parse_colour
+from ptl_cli.geometry.poses import camera_ranges, zoom_range
+from ptl_cli.images.colours import parse_fill
 
 _ANGLES = ("tilt", "pan", "roll", "fov")
 
@@ -30,6 +30,7 @@ class Request:
     roll: str | None
     fov: str | None
     matrix: str | None
+    zoom: str | None
     unwarped: float | None
     copies: int | None
     shared: bool
@@ -51,13 +52,17 @@ class Request:
         if self.unwarped is not None:
             base = replace(base, unwarped_train=self.unwarped, unwarped_test=self.unwarped)
         is_single = not (is_array_set(self.source) or is_folder(self.source))
-        keeps = is_single and self.matrix is None and not base.projective
+        fill = None if self.fill is None else parse_fill(self.fill)
+        zoom = None if self.zoom is None else zoom_range(_range(self.zoom, "zoom"))
+        is_framed = self.matrix is not None or base.projective or zoom or fill == "crop"
+        keeps = is_single and not is_framed
         return replace(
             base,
             copies=self.copies or base.copies,
             shared=self.shared,
             keep_in_frame=keeps if self.keep_in_frame is None else self.keep_in_frame,
-            fill=None if self.fill is None else parse_colour(self.fill),
+            fill=fill,
+            zoom=zoom,
             seed=self.seed,
         )
 
@@ -74,17 +79,21 @@ class Request:
         if self.matrix is not None:
             return Distortion(matrix=_matrix(self.matrix))
         if angles:
-            ranges = camera_ranges(**{name: _degrees(text, name) for name, text in angles.items()})
+            ranges = camera_ranges(**{name: _range(text, name) for name, text in angles.items()})
             return Distortion(camera=ranges)
         return Distortion() if self.strength is None else Distortion(self.strength)
 
 
-def _degrees(text: str, name: str) -> list[float]:
+def _range(text: str, name: str) -> list[float]:
     try:
         return [float(part) for part in text.split(":")]
     except ValueError:
-        wanted = "takes degrees, such as 30, or a range, such as -30:30"
-        raise InputError(f"--{name} {wanted}; got {text!r}") from None
+        one, span = ("a factor, such as 1.1", "0.8:1.2")
+        if name in _ANGLES:
+            one, span = "degrees, such as 30", "-30:30"
+        raise InputError(
+            f"--{name} takes {one}, or a range, such as {span}; got {text!r}"
+        ) from None
 
 
 def _matrix(given: str) -> list[list[float]]:

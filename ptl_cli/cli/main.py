@@ -11,7 +11,7 @@ import typer
 
 from ptl_cli import __version__
 from ptl_cli.cli.console import BAD_INPUT, FAILED, INTERRUPTED, note, show_library_notes
-from ptl_cli.cli.options import examples
+from ptl_cli.cli.options import NoRepeatedFlags, examples
 from ptl_cli.errors import InputError, PtlError
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
@@ -26,6 +26,7 @@ _MODULES = {  # by command. Each has a function of its own name, and EXAMPLES
     "rectify": "rectify",
     "tdist": "tdist",
 }
+_MEASURING = ("compare", "eval", "adapt")  # where a repeated flag would seem to ask for more rows
 _EXAMPLES = examples(
     "ptl distort", "ptl train", "ptl views", "ptl rectify img.png", "ptl tdist a.png b.png"
 )
@@ -42,7 +43,8 @@ def _app(arguments: list[str]) -> typer.Typer:
     app.callback(invoke_without_command=True)(ptl)
     for command in [name for name in _MODULES if name in arguments[:1]] or _MODULES:
         module = import_module(f"ptl_cli.cli.{_MODULES[command]}")
-        app.command(command, epilog=module.EXAMPLES)(getattr(module, _MODULES[command]))
+        kind = NoRepeatedFlags if command in _MEASURING else None
+        app.command(command, cls=kind, epilog=module.EXAMPLES)(getattr(module, _MODULES[command]))
     return app
 
 

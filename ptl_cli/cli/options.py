@@ -1,9 +1,11 @@
 """Flags that several commands share."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
+from ptl_cli.errors import InputError
 from ptl_cli.tangent.options import GROUPS, TANGENTS
 
 Device = Annotated[
@@ -42,6 +44,24 @@ Tangents = Annotated[
         help=f"Any of {', '.join([*GROUPS, *TANGENTS])}.  [default: classic]",
     ),
 ]
+
+
+class NoRepeatedFlags(TyperCommand):
+    """A command that refuses a repeated flag, unless the flag collects its values.
+
+    The parser would silently keep only the last value, and so might drop an experiment's control.
+    """
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for flag in given:
+            may_repeat = flag.multiple or getattr(flag, "is_flag", False) or flag.name == "output"
+            if given.count(flag) > 1 and not may_repeat:
+                raise InputError(
+                    f"{flag.opts[0]} is given more than once, but takes one value; "
+                    f"run {ctx.command_path} once for each"
+                )
+        return super().parse_args(ctx, args)
 
 
 def examples(*commands: str) -> str:

@@ -1,22 +1,22 @@
-"""Putting layers into a model that was written without them."""
+"""Put layers into a model that was written without them."""
 
 import difflib
-import math
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
-import torch
 from torch import Tensor, nn
+from torch.fx._symbolic_trace import is_fx_symbolic_tracing
 
-from ptl_cli.errors import InputError, require_choice
+from ptl_cli.errors import InputError, PtlError, require_choice
 from ptl_cli.layers.adaptive import AdaptivePerspectiveLayer
 from ptl_cli.layers.perspective import PerspectiveLayer
+from ptl_cli.layers.places import INPUT, Place, find_places, holds_images, map_images
 from ptl_cli.layers.rivals import EquivariantTransformer, OneViewLayer, SpatialTransformer
 
 Layer = PerspectiveLayer | OneViewLayer
-INPUT = "input"
 _KINDS: dict[str, Callable[..., Layer]] = {
     "pt": PerspectiveLayer,
     "adaptive": AdaptivePerspectiveLayer,
@@ -24,6 +24,14 @@ _KINDS: dict[str, Callable[..., Layer]] = {
     "etn": EquivariantTransformer,
 }
 _RUN_THEIR_CHILDREN = (nn.Sequential, nn.ModuleList, nn.ModuleDict)
+# The methods by which images enter a model, in torch, timm and their kin.
+_ENTRANCES = (
+    "forward",
+    "forward_features",
+    "forward_intermediates",
+    "get_intermediate_layers",
+    "extract_features",
+)
 _MOST_NAMED = 60
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -31,42 +39,67 @@ Model = TypeVar("Model", bound=nn.Module)
 def insert_layer(
     model: Model,
     at: str | Sequence[str] = INPUT,
-    example: Tensor | None = None,
+    example: Any = None,
     layer: str = "pt",
     **options: Any,
 ) -> Model:
-    """Add a layer after the input or after named modules, in place. Returns `model`.
+    """Add a layer after the input or after named modules, in place, and return `model`.
 
     The model's `state_dict` keeps its keys. Make the optimiser afterwards, to train the layers.
 
     Args:
         at: "input", or names from `model.named_modules()` whose output is (N, C, H, W).
-        example: a batch, for one pass that finds the channels. By default, a blank 224 px image.
+        example: an input for the model, for one pass that finds the channels. It may be a batch,
+            or a list or dict that holds images. By default it is a blank 224 px image.
         layer: "pt", "adaptive", "stn" or "etn".
         options: for each layer, such as `views`.
+
+    Example:
+        >>> insert_layer(timm.create_model("resnet18"), at=["input", "layer1"], views=8)
     """
-    places = [at] if isinstance(at, str) else list(dict.fromkeys(at))
     require_choice("layer", layer, _KINDS)
     found = _places_by_guess(model) if example is None else find_places(model, example)
+    images = {name: place for name, place in found.items() if place.is_image}
+    insert_at(model, images, at, layer, **options)
+    return model
+
+
+def insert_at(
+    model: nn.Module,
+    found: Mapping[str, Place],
+    at: str | Sequence[str],
+    layer: str,
+    **options: Any,
+) -> None:
+    """Add layers as `insert_layer` does, at places that have been found already."""
+    places = [at] if isinstance(at, str) else list(dict.fromkeys(at))
     for place in places:
         if place not in found:
             raise InputError(_no_such_place(place, list(found)))
         if hasattr(_host(model), layer_name(place)):
             raise InputError(f"the model already has a layer at {place}")
     for place in places:
-        like = found[place]
+        like = found[place].like
         new = _KINDS[layer](like.shape[1], **options).to(like.device, like.dtype)
         attach(model, place, new.train(model.training), layer_name(place))
-    return model
 
 
 def attach(model: nn.Module, place: str, module: nn.Module, name: str) -> None:
-    """By a hook, so that no module is renamed. At the input, the latest runs first."""
+    """Make `module` run at a place, without renaming any of the model's own modules.
+
+    Of several modules at the input, the one that was attached last runs first.
+    """
     _host(model).add_module(name, module)
-    if place == INPUT:
-        model.register_forward_pre_hook(_Before(module), prepend=True, with_kwargs=True)
-    else:
+    module.add_module("fx_guard", _FxGuard().train(module.training))
+    if place != INPUT:
         model.get_submodule(place).register_forward_hook(_After(module))
+        return
+    first = _first_step(model)
+    for entrance in _ENTRANCES:
+        if method := getattr(first, entrance, None):
+            wrapper = partial(_enter, _Before(module), method)
+            wrapper.__wrapped__ = method  # type: ignore[attr-defined]  # keeps its signature
+            setattr(first, entrance, wrapper)
 
 
 def layer_name(place: str) -> str:
@@ -77,39 +110,18 @@ def layer_at(model: nn.Module, place: str) -> Layer:
     return getattr(_host(model), layer_name(place))
 
 
-@torch.no_grad()
-def find_places(model: nn.Module, example: Tensor) -> dict[str, Tensor]:
-    """An empty batch like the feature maps at each place. A module that runs twice is no place."""
-    outputs: dict[str, list[Tensor | None]] = defaultdict(list, {INPUT: [_like(example)]})
-    modes = {module: module.training for module in model.modules()}
-    hooks = [
-        module.register_forward_hook(
-            lambda _, __, output, name=name: outputs[name].append(_like(output))
-        )
-        for name, module in model.named_modules()
-        if name and not any(part.startswith("pt_") for part in name.split("."))
-    ]
-    try:
-        model.eval()(example)
-    finally:
-        for hook in hooks:
-            hook.remove()
-        for module, was_training in modes.items():
-            module.training = was_training
-    once = {name: one for name, (one, *later) in outputs.items() if one is not None and not later}
-    return {name: one for name, one in once.items() if not _is_channels_last(one, example)}
-
-
-# Objects, not closures, so that a copied or pickled model calls its own layers.
+# These two are objects, not closures, so that a copied or pickled model calls its own layers.
 @dataclass(eq=False)
 class _Before:
+    """Passes the images among a call's arguments through a module. It can serve as a pre-hook."""
+
     module: nn.Module
 
-    def __call__(self, _: nn.Module, inputs: tuple[Any, ...], named: dict[str, Any]) -> Any:
+    def __call__(self, _: object, inputs: tuple[Any, ...], named: dict[str, Any]) -> Any:
         if inputs:
-            return (self.module(inputs[0]), *inputs[1:]), named
-        name = next(name for name, value in named.items() if _like(value) is not None)
-        return inputs, named | {name: self.module(named[name])}
+            return (map_images(self.module, inputs[0]), *inputs[1:]), named
+        name = next(name for name, value in named.items() if holds_images(value))
+        return inputs, named | {name: map_images(self.module, named[name])}
 
 
 @dataclass(eq=False)
@@ -120,35 +132,63 @@ class _After:
         return self.module(output)
 
 
+_this_thread = threading.local()
+
+
+def _enter(before: _Before, method: Callable[..., Any], /, *inputs: Any, **named: Any) -> Any:
+    """Call one of a model's entrances, with its images passed through the layer exactly once.
+
+    One entrance often calls another, as timm's `forward` calls `forward_features`.
+    """
+    applied = getattr(_this_thread, "applied", ())
+    if any(module is before.module for module in applied):
+        return method(*inputs, **named)
+    inputs, named = before(None, inputs, named)
+    _this_thread.applied = (*applied, before.module)
+    try:
+        return method(*inputs, **named)
+    finally:
+        _this_thread.applied = applied
+
+
+class _FxGuard(nn.Module):
+    """Makes `torch.fx` raise, where it would otherwise trace the model without its layers.
+
+    The tracer runs the `forward` of the model's class and none of the hooks on torch's own modules.
+    The one call that reaches an inserted layer is its listing of all modules, before it starts.
+    """
+
+    def named_modules(self, *args: Any, **kwargs: Any) -> Any:
+        if is_fx_symbolic_tracing():
+            raise PtlError(
+                "torch.fx would leave out the inserted layers; "
+                "trace the model first, and insert them into the traced model"
+            )
+        return super().named_modules(*args, **kwargs)
+
+
 def _host(model: nn.Module) -> nn.Module:
-    """The model itself, unless it would run a new child as one more of its steps."""
+    """Return the model itself, unless it would run a new child as one more of its steps."""
     return next(module for module in model.modules() if not isinstance(module, _RUN_THEIR_CHILDREN))
 
 
-def _like(output: Any) -> Tensor | None:
-    is_maps = isinstance(output, Tensor) and output.dim() == 4 and output.is_floating_point()
-    return output.new_empty((0, *output.shape[1:])) if is_maps else None
+def _first_step(model: nn.Module) -> nn.Module:
+    """Return the module that takes the input: in a plain `Sequential`, that is its first step.
+
+    A slice of the `Sequential` is a new module, which keeps a layer only if the step has it.
+    """
+    if type(model) is not nn.Sequential:
+        return model
+    uses = sum(one is model[0] for _, one in model.named_modules(remove_duplicate=False))
+    return _first_step(model[0]) if uses == 1 else model
 
 
-def _is_channels_last(maps: Tensor, example: Tensor) -> bool:
-    """As inside Swin and ConvNeXt: the image's proportions are in the middle two axes."""
-    middle, last = (
-        abs(
-            math.log(
-                maps.shape[axis] / maps.shape[axis + 1] * example.shape[-1] / example.shape[-2]
-            )
-        )
-        for axis in (1, 2)
-    )
-    return middle < 0.1 and last > 0.25
-
-
-def _places_by_guess(model: nn.Module) -> dict[str, Tensor]:
+def _places_by_guess(model: nn.Module) -> dict[str, Place]:
     try:
         first = next(module for module in model.modules() if isinstance(module, nn.Conv2d))
         return find_places(model, first.weight.new_zeros(1, first.in_channels, 224, 224))
-    except (StopIteration, RuntimeError, AssertionError) as error:
-        raise InputError("give an `example` batch; the model takes no 224 px image") from error
+    except Exception as error:  # a model's own code may raise anything on a wrong input
+        raise InputError("give an `example` input; the model takes no 224 px batch") from error
 
 
 def _no_such_place(place: str, places: list[str]) -> str:

@@ -8,7 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from ptl_cli.errors import InputError, PtlError
-from ptl_cli.layers.insertion import INPUT, attach
+from ptl_cli.geometry.homography import Size
+from ptl_cli.layers.insertion import attach
+from ptl_cli.layers.places import INPUT
 from ptl_cli.networks.specs import OWN_MODELS, ModelSpec, Sides
 
 _SMALLEST = 32  # most halve their input five times
@@ -44,6 +46,31 @@ def describe_backbone(name: str, pretrained: bool, file: Path | None) -> tuple[M
     else:
         sides = Sides(max(smallest, _SMALLEST_PRETRAINED if weights else 0), own)
     return ModelSpec(name, mean=config.mean, std=config.std, weights=weights), sides
+
+
+def nearest_usable_size(model: ModelSpec, size: Size) -> Size:
+    """Return `size` if the backbone runs on it, and otherwise the nearest size on which it does.
+
+    Models that merge feature maps of several scales, such as DLA and HRNet, need sides that halve
+    evenly several times. Those with attention windows may need the size that they were made for.
+    """
+    rounded = [Size(*(max(round(side / step), 1) * step for side in size)) for step in (32, 64)]
+    _, height, width = _config(model.name).input_size
+    candidates = list(dict.fromkeys([size, *rounded, Size(width, height)]))
+    if size == Size(width, height):
+        return size
+    with torch.random.fork_rng(devices=[]):
+        backbone = timm.create_model(model.name).eval()
+    return next((one for one in candidates if _runs_on(backbone, one)), size)
+
+
+@torch.no_grad()
+def _runs_on(backbone: nn.Module, size: Size) -> bool:
+    try:
+        backbone(torch.zeros(1, 3, size.height, size.width))
+    except (RuntimeError, AssertionError):
+        return False
+    return True
 
 
 def build_backbone(model: ModelSpec, classes: int) -> nn.Module:

@@ -1,7 +1,7 @@
 """A classifier with all that it takes to use, store and rebuild it."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import InitVar, asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from ptl_cli.batch import slices
 from ptl_cli.errors import InputError
-from ptl_cli.layers.insertion import Layer, find_places, insert_layer, layer_at
+from ptl_cli.layers.insertion import Layer, insert_at, layer_at
+from ptl_cli.layers.places import find_places
 from ptl_cli.networks.cnn import SmallCnn
 from ptl_cli.networks.log_polar import LogPolarCnn
 from ptl_cli.networks.preprocessing import Preprocessing
@@ -28,20 +29,22 @@ class Network:
     preprocessing: Preprocessing
     model: ModelSpec
     layers: tuple[LayerSpec, ...]
+    is_stored: InitVar[bool] = False  # earlier releases also allowed layers where no image is
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, is_stored: bool) -> None:
         self.module, self.device = self._bare(), torch.device("cpu")
         self.module.to(memory_format=torch.channels_last)
         example = self.as_batch(np.zeros((1, *self.preprocessing.shape), np.float32))
         try:
-            places = list(find_places(self.module, example))
+            found = find_places(self.module, example)
         except (RuntimeError, AssertionError):
             width, height = self.preprocessing.size
             cause = f"{self.model.name} cannot take images of {width} x {height} px"
-            raise InputError(f"{cause}; leave --size out, or give another") from None
+            raise InputError(f"{cause}; choose another size with --size") from None
+        places = {name: place for name, place in found.items() if place.is_image or is_stored}
         for layer in self.layers:
-            insert_layer(self.module, example=example, **layer.arguments())
-        self.layers = tuple(sorted(self.layers, key=lambda layer: places.index(layer.at)))
+            insert_at(self.module, places, **layer.arguments())
+        self.layers = tuple(sorted(self.layers, key=lambda layer: list(places).index(layer.at)))
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
@@ -51,6 +54,7 @@ class Network:
             Preprocessing(**settings["preprocessing"]),
             ModelSpec(**settings["model"]),
             tuple(LayerSpec(**layer) for layer in settings["layers"]),
+            is_stored=True,
         )
 
     @classmethod
@@ -92,6 +96,9 @@ class Network:
 
     def set_weights(self, weights: Mapping[str, np.ndarray]) -> None:
         self.module.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+        # Some of timm's blocks cache a copy of their weights, until they next enter training mode.
+        was_training = self.module.training
+        self.module.train().train(was_training)
 
     def inserted(self) -> dict[str, Layer]:
         """The layers, by the place that each follows."""

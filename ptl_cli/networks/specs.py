@@ -59,7 +59,7 @@ class LayerSpec:
         return self.kind in WITH_VIEWS
 
     def arguments(self) -> dict[str, Any]:
-        """For `insert_layer`."""
+        """For `insert_at`."""
         own = {"at": self.at, "layer": self.kind, "interpolation": self.interpolation}
         others = {name: one for name, one in asdict(self).items() if name not in ("kind", "stages")}
         stages = {"stages": self.stages} if self.stages else {}

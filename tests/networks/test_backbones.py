@@ -10,6 +10,8 @@ import torch
 from photo_sets import photo, save, save_classes, settings
 from safetensors.torch import save_file
 from torch import nn
+from torchvision.models.detection.transform import GeneralizedRCNNTransform
+from torchvision.models.feature_extraction import create_feature_extractor
 
 from ptl_cli import PerspectiveLayer, PtlError, insert_layer, load_model
 
@@ -71,6 +73,98 @@ def test_a_wrong_place_lists_the_right_ones_and_changes_nothing():
     assert not layers_of(model)
     with pytest.raises(PtlError, match="already has"):
         insert_layer(insert_layer(model))
+
+
+def test_every_way_into_a_model_passes_through_the_layer_once():
+    model, images = timm.create_model(TINY).eval(), torch.rand(2, 3, 32, 32)
+    plain = copy.deepcopy(model)
+    (layer,) = layers_of(insert_layer(model))
+    layer.theta = layer.theta + 0.1
+    for method in ("__call__", "forward", "forward_features", "forward_intermediates"):
+        wanted = getattr(plain, method)(layer(images))
+        torch.testing.assert_close(getattr(model, method)(images), wanted)
+    compiled = torch.compile(model, backend="eager", fullgraph=True)
+    torch.testing.assert_close(compiled(images), plain(layer(images)))
+
+
+def test_a_slice_of_a_sequential_keeps_the_layer_with_its_first_step():
+    model, images = chain().eval(), torch.rand(2, 2, 12, 12)
+    (layer,) = layers_of(insert_layer(model, example=images))
+    layer.theta = layer.theta + 0.1
+    torch.testing.assert_close(model[2:](model[:2](images)), model(images))
+
+
+@pytest.mark.parametrize("at", ["input", "conv1", "layer1"])
+def test_fx_refuses_to_drop_a_layer_and_its_advice_works(at):
+    model, images = timm.create_model(TINY).eval(), torch.rand(2, 3, 32, 32)
+    extractor = create_feature_extractor(copy.deepcopy(model), ["layer2"])
+    insert_layer(model, at=at)
+    for trace in (torch.fx.symbolic_trace, lambda one: create_feature_extractor(one, ["layer2"])):
+        with pytest.raises(PtlError, match="trace the model first"):
+            trace(model)
+    before = extractor(images)["layer2"]
+    (layer,) = layers_of(insert_layer(extractor))
+    layer.theta = layer.theta + 0.1
+    assert not torch.allclose(extractor(images)["layer2"], before)
+
+
+class Detector(nn.Module):
+    """Takes a list of images of any size, as torchvision's detectors do, or a dict with one."""
+
+    def __init__(self):
+        super().__init__()
+        self.transform = GeneralizedRCNNTransform(32, 32, [0, 0, 0], [1, 1, 1])
+        self.body = nn.Conv2d(3, 2, 3)
+
+    def forward(self, given):
+        images = given["image"] if isinstance(given, dict) else given
+        return self.body(self.transform(images)[0].tensors)
+
+
+@pytest.mark.parametrize("pack", [list, lambda some: {"depth": some[:1], "image": some, "id": 7}])
+def test_a_detector_takes_a_layer_before_its_list_or_dict_of_images(pack):
+    model, images = Detector().eval(), [torch.rand(3, 20, 30), torch.rand(3, 24, 24)]
+    plain = copy.deepcopy(model)
+    (layer,) = layers_of(insert_layer(model, example=pack(images)))
+    layer.theta = layer.theta + 0.1
+    wanted = plain(pack([layer(image[None])[0] for image in images]))
+    torch.testing.assert_close(model(pack(images)), wanted)
+    with pytest.raises(PtlError, match="both 'left' and 'right'"):
+        model({"left": images, "right": images})
+
+
+def test_a_transformer_offers_only_the_places_that_hold_images():
+    with pytest.raises(PtlError, match=r"choose from input, patch_embed.proj$"):
+        insert_layer(
+            timm.create_model("test_vit"), "blocks.0.attn.q_norm", torch.rand(1, 3, 160, 160)
+        )
+
+
+class Caching(nn.Conv2d):
+    """Keeps a copy of its bias in eval mode, as LeViT's attention does in timm 1.0.15."""
+
+    def __init__(self):
+        super().__init__(3, 3, 1)
+        self.cache = {}
+
+    def forward(self, images):
+        return images + self.cache.setdefault("cpu", self.bias.detach().clone())[:, None, None]
+
+
+def test_finding_places_fills_no_cache_that_would_outlive_the_loading_of_weights():
+    model = insert_layer(nn.Sequential(Caching(), nn.LazyConv2d(2, 1))).eval()
+    model.load_state_dict({"0.bias": torch.full((3,), 5.0)}, strict=False)
+    assert model[:1](torch.zeros(1, 3, 4, 4)).unique().tolist() == [5]
+    assert model(torch.zeros(1, 3, 4, 4)).shape == (1, 2, 4, 4)
+
+
+def test_a_backbone_that_needs_even_halves_gets_a_size_that_has_them(ptl):
+    for label in range(2):
+        for seed in range(2):
+            save(f"set/{label}/{seed}.png", photo(label, seed, (72, 54)))
+    flags = ["--model", "dla46_c", "--no-pretrained", "--layer", "none", "--epochs", 1]
+    preprocessing = settings(ptl("train", "set", *flags, "--json").json["run"])["preprocessing"]
+    assert (preprocessing["width"], preprocessing["height"]) == (64, 64)
 
 
 def test_weights_from_a_file_see_grey_images_as_they_were_trained_to(ptl):

@@ -28,6 +28,11 @@ def test_a_dry_run_lists_each_row_once_and_writes_nothing(ptl):
     assert not list(Path().iterdir())
 
 
+@pytest.mark.parametrize("flags", ["--augment none --augment 0.2", "--lr=0.1 --lr 0.2"])
+def test_a_repeated_flag_that_adds_no_rows_is_refused(refused, flags):
+    refused("compare", *flags.split(), "--dry-run", cause="is given more than once")
+
+
 def test_the_table_is_of_plain_runs_and_a_second_call_does_only_what_is_missing(ptl, refused):
     save_classes("set")
     job = [*JOB, "--layer", "none,pt", "--views", 3, "--seeds", 2, "--json"]

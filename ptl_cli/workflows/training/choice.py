@@ -1,6 +1,7 @@
 """Which model to train, and on images of what size."""
 
 import logging
+from dataclasses import replace
 
 from ptl_cli.errors import InputError
 from ptl_cli.networks.preprocessing import Preprocessing, Sample
@@ -41,7 +42,13 @@ def choose_model(
     smallest = min(sides.smallest, SMALLEST_SIDE)
     if options.size is not None and options.size < smallest:
         raise InputError(f"--size must be at least {smallest} for {name}")
-    return model, Preprocessing.chosen(sample, options.size, sides, options.resize)
+    preprocessing = Preprocessing.chosen(sample, options.size, sides, options.resize)
+    if model and model.is_backbone and options.size is None:
+        from ptl_cli.networks.backbones import nearest_usable_size
+
+        width, height = nearest_usable_size(model, preprocessing.size)
+        preprocessing = replace(preprocessing, width=width, height=height)
+    return model, preprocessing
 
 
 def _by_data(options: TrainOptions, source: Source, sample: Sample) -> tuple[str, bool]:

@@ -1,14 +1,11 @@
 """From what a user types to a distortion."""
 
-import json
-import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-
 from ptl_cli.datasets.sources import is_array_set, is_folder
+from ptl_cli.distortion.matrix_text import read_matrix
 from ptl_cli.distortion.settings import Distortion, find_preset
 from ptl_cli.errors import InputError
 from ptl_cli.geometry.poses import camera_ranges, zoom_range
@@ -77,7 +74,7 @@ class Request:
         if self.preset is not None:
             return find_preset(self.preset)
         if self.matrix is not None:
-            return Distortion(matrix=_matrix(self.matrix))
+            return Distortion(matrix=read_matrix(self.matrix))
         if angles:
             ranges = camera_ranges(**{name: _range(text, name) for name, text in angles.items()})
             return Distortion(camera=ranges)
@@ -94,21 +91,3 @@ def _range(text: str, name: str) -> list[float]:
         raise InputError(
             f"--{name} takes {one}, or a range, such as {span}; got {text!r}"
         ) from None
-
-
-def _matrix(given: str) -> list[list[float]]:
-    """Numbers row by row, however they are bracketed; or a file of those, or of `--json` output."""
-    has_letters = re.search(r"[a-df-z/]", given, re.IGNORECASE)  # e is an exponent
-    is_name = has_letters and given.count(",") < 5
-    try:
-        text = Path(given).read_text(encoding="utf-8-sig") if is_name else given
-        if text.lstrip().startswith("{"):
-            text = str(json.loads(text)["matrix"])
-        numbers = [float(word) for word in re.findall(r"[^][(),;\s]+", text)]
-        last_row = [0, 0, 1] if len(numbers) == 6 else []
-        return np.reshape(numbers + last_row, (3, 3)).tolist()
-    except OSError as error:
-        raise InputError(f"--matrix {given}: {error.strerror}") from None
-    except (ValueError, KeyError):
-        wanted = "takes 9 numbers, row by row, or a file of them in UTF-8"
-        raise InputError(f"--matrix {wanted}; got {given!r}") from None

@@ -14,7 +14,7 @@ from ptl_cli.geometry import poses as kinds
 from ptl_cli.geometry.homography import Size
 from ptl_cli.images.colours import Fill, FillMode, as_pixel
 from ptl_cli.images.picture import Picture
-from ptl_cli.images.warp import Method, warp_planes
+from ptl_cli.images.warp import Method, warp_extra_bands, warp_planes
 
 
 @dataclass(frozen=True)
@@ -74,13 +74,17 @@ class Distortion:
         self, images: np.ndarray, matrices: np.ndarray, fill: ArrayLike | None, compiled: bool
     ) -> np.ndarray:
         """(n, H, W, C) images. The `compiled` warp repays only if there are many in all."""
-        method: Method = "bicubic" if self.projective else "compiled" if compiled else "bilinear"
         size = self.kind.output_size(Size.of(images[0]))
-        return warp_planes(images[:, None], matrices, size, fill, method)[:, 0]
+        return warp_planes(images[:, None], matrices, size, fill, self._method(compiled))[:, 0]
+
+    def _method(self, compiled: bool) -> Method:
+        return "bicubic" if self.projective else "compiled" if compiled else "bilinear"
 
     def of_page(self, page: Picture, matrix: np.ndarray, compiled: bool = False) -> Picture:
         fill = as_pixel(self.fill, page.pixels)
-        return replace(page, pixels=self.warp(page.pixels[None], matrix[None], fill, compiled)[0])
+        pixels = self.warp(page.pixels[None], matrix[None], fill, compiled)[0]
+        bands = warp_extra_bands(page, matrix, Size.of(pixels), self.fill, self._method(compiled))
+        return replace(page, pixels=pixels, extra_bands=bands)
 
     def of_pages(
         self, pages: Sequence[Picture], pose: np.ndarray, compiled: bool = False

@@ -1,4 +1,4 @@
-"""Decoding samples that are signed or of over 8 bits, which Pillow misreads or cannot open."""
+"""Decoding what Pillow misreads or cannot open: signed or deep samples, and extra bands."""
 
 from typing import Any
 
@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 from PIL import ImageFile
 
+from ptl_cli.images.bands import PREMULTIPLIED, BandLayout
 from ptl_cli.images.picture import white_level
 
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = range(3)  # TIFF's photometric interpretations
-_UNSPECIFIED, _PREMULTIPLIED = range(2)  # kinds of extra sample
 
 
 def deep_colour(file: ImageFile.ImageFile, data: bytes) -> np.ndarray | None:
@@ -40,26 +40,27 @@ def _deep_jpeg_2000(data: bytes) -> np.ndarray | None:
 
 
 def is_deep_tiff(page: Any) -> bool:
-    """`page` is tifffile's."""
+    """Whether a tifffile page is one for `deep_tiff`, rather than for Pillow."""
     is_plain = page.photometric in (_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB)
-    return is_plain and (np.max(page.bitspersample) > 8 or page.dtype == np.int8)
+    is_deep = np.max(page.bitspersample) > 8 or page.dtype == np.int8
+    return is_plain and (is_deep or bool(BandLayout.of(page).extra))
 
 
 def deep_tiff(page: Any) -> np.ndarray:
+    """All the bands of a tifffile page, as (H, W, bands) in the file's order."""
     planes, _, height, width, samples = page.shaped
     pixels = np.moveaxis(page.asarray().reshape(planes, height, width, samples), 0, 2)
-    pixels = narrowed(pixels.reshape(height, width, -1))
-    if page.extrasamples and page.extrasamples[0] == _UNSPECIFIED:  # a band that no viewer shows
-        pixels = pixels[..., : -len(page.extrasamples)]
+    pixels, layout = pixels.reshape(height, width, -1), BandLayout.of(page)
+    if pixels.dtype != np.uint8 or page.bitspersample != 8:
+        pixels = narrowed(pixels)
     if pixels.dtype == np.uint16 and page.bitspersample < 16:
         pixels = _full_range(pixels, 2**page.bitspersample - 1)
+    colours = pixels[..., : layout.colours]
     if page.photometric == _WHITE_IS_ZERO:
-        pixels[..., 0] = white_level(pixels) - pixels[..., 0]
-    if _PREMULTIPLIED in page.extrasamples:
-        opacity = pixels[..., -1:] / white_level(pixels[..., -1])
-        pixels[..., :-1] = np.minimum(
-            pixels[..., :-1] / np.maximum(opacity, 1e-9), white_level(pixels)
-        )
+        colours[:] = white_level(colours) - colours
+    if PREMULTIPLIED in page.extrasamples:
+        opacity = pixels[..., layout.alpha, None] / white_level(pixels[..., layout.alpha])
+        colours[:] = np.minimum(colours / np.maximum(opacity, 1e-9), white_level(pixels))
     return pixels
 
 

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageCms
 
+from ptl_cli.images.bands import BandLayout
+
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _NO_DATA = -1e30  # maps mark gaps with the lowest float
 
@@ -32,6 +34,9 @@ class Picture:
     gamma: float | None = None  # a PNG's. It is passed on, and otherwise ignored
     is_lossless: bool = False  # where a format may be either
     indexing: Indexing | None = None  # for a mask
+    # A TIFF's (H, W, K) bands that no viewer shows. Whatever moves `pixels` must move these too.
+    extra_bands: np.ndarray | None = None
+    band_layout: BandLayout | None = None  # of such a TIFF. A mask has all its bands in `pixels`
 
     def shown(self) -> np.ndarray:
         """What a viewer shows: opaque sRGB or grey, as float32 in 0..1."""

@@ -7,7 +7,9 @@ import threading
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -15,6 +17,7 @@ from PIL import ExifTags, Image
 
 from ptl_cli.errors import InputError
 from ptl_cli.images import deep, jpeg
+from ptl_cli.images.bands import BandLayout
 from ptl_cli.images.formats import enable_heif, import_extra
 from ptl_cli.images.picture import Indexing, Picture, in_srgb
 
@@ -103,21 +106,34 @@ def _tiff_pages(data: bytes, path: Path, as_stored: bool) -> Iterator[Picture]:
         if not pages or data[link : link + 4] != bytes(4):
             raise OSError("pages are missing")
         pages = [page for page in pages if page.index == 0 or not (page.is_reduced or page.is_mask)]
-        _check_size(sum(page.imagewidth * page.imagelength for page in pages), path)
+        # Four bands count as one pixel, so that the limit also bounds a hyperspectral cube.
+        sizes = (
+            page.imagewidth * page.imagelength * max(page.samplesperpixel / 4, 1) for page in pages
+        )
+        _check_size(sum(sizes), path)
         for page in pages:
-            if page.samplesperpixel > 4 and page.photometric != tifffile.PHOTOMETRIC.SEPARATED:
-                raise InputError(
-                    f"{path}: has {page.samplesperpixel} bands; the limit is RGB and alpha"
-                )
             if deep.is_deep_tiff(page):
-                dpi = page.get_resolution("inch") if page.resolutionunit > 1 else None
-                yield _upright(
-                    deep.deep_tiff(page), page.tags.valueof("Orientation", 1), page.iccprofile, dpi
-                )
+                yield _deep_tiff_page(page, as_stored)
+            elif page.samplesperpixel > 4 and page.photometric != tifffile.PHOTOMETRIC.SEPARATED:
+                raise InputError(f"{path}: extra bands can only be read in a grey or RGB TIFF")
             else:
                 shallow = Image.open(io.BytesIO(data))
                 shallow.seek(page.index)
                 yield (_indexed if as_stored and shallow.mode in _INDEXED else _picture)(shallow)
+
+
+def _deep_tiff_page(page: Any, as_stored: bool) -> Picture:
+    dpi = page.get_resolution("inch") if page.resolutionunit > 1 else None
+    samples, layout = deep.deep_tiff(page), BandLayout.of(page)
+    upright = partial(
+        _upright, orientation=page.tags.valueof("Orientation", 1), profile=page.iccprofile, dpi=dpi
+    )
+    if not layout.extra:
+        return upright(samples)
+    if as_stored:
+        return replace(upright(samples), band_layout=layout)
+    extra_bands = upright(samples[..., layout.extra]).pixels
+    return replace(upright(samples[..., layout.shown]), extra_bands=extra_bands, band_layout=layout)
 
 
 def _picture(page: Image.Image, pixels: np.ndarray | None = None) -> Picture:

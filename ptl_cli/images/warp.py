@@ -21,7 +21,8 @@ from numpy.typing import ArrayLike
 from ptl_cli import native
 from ptl_cli.geometry.homography import Size, resize_matrix
 from ptl_cli.geometry.warp_plan import NO_INVERSE, Row, plan_warp
-from ptl_cli.images.colours import FillMode
+from ptl_cli.images.colours import Fill, FillMode, as_pixel
+from ptl_cli.images.picture import Picture
 
 # "compiled" is "bilinear" in a third of the time, to within rounding, but takes 0.3 s to load.
 # "bicubic" does not filter.
@@ -82,6 +83,21 @@ def warp_planes(
             else:
                 warp(output, image, border)
     return warped
+
+
+def warp_extra_bands(
+    page: Picture,
+    matrix: np.ndarray,
+    size: Size,
+    fill: Fill | None = None,
+    method: Method = "bilinear",
+) -> np.ndarray | None:
+    """Warp the extra bands of a TIFF's page, if it has any. A colour fills them with its grey."""
+    if page.extra_bands is None:
+        return None
+    planes = np.ascontiguousarray(page.extra_bands.transpose(2, 0, 1))[None, ..., None]
+    warped = warp_planes(planes, matrix[None], size, as_pixel(fill, planes), method)
+    return warped[0, ..., 0].transpose(1, 2, 0)
 
 
 def warp_mask(

@@ -1,6 +1,7 @@
 """The one image writer. It keeps all that the format can hold, and never writes EXIF data."""
 
 import io
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -13,6 +14,7 @@ from PIL import Image
 
 from ptl_cli.errors import InputError
 from ptl_cli.images import jpeg, png
+from ptl_cli.images.bands import ALPHA, UNSPECIFIED, BandLayout
 from ptl_cli.images.formats import FORMATS, Format, enable_heif, format_of
 from ptl_cli.images.picture import (
     Picture,
@@ -102,6 +104,11 @@ def _is_plain_png(pages: Sequence[Picture]) -> bool:
 def _fitted(page: Picture, kind: Format) -> Picture:
     if kind.name == "TIFF":
         return page
+    if page.band_layout:
+        loss = (
+            "%s cannot hold the extra bands of a TIFF, so they are left out; write a .tif instead"
+        )
+        logging.getLogger(__name__).warning(loss, kind.name)
     page = page if kind.profile else page.without_profile()
     pixels = page.pixels
     depth = np.uint16 if kind.deep and pixels.dtype != np.uint8 else np.uint8
@@ -154,11 +161,14 @@ def _encode_tiff(pages: Sequence[Picture]) -> bytes:
     buffer = io.BytesIO()
     with tifffile.TiffWriter(buffer) as file:
         for page in pages:
+            samples, layout = _tiff_samples(page)
+            extras = range(layout.colours, layout.total)
+            planes = "separate" if layout.is_planar else "contig"
             file.write(
-                _squeezed(page.pixels),
-                photometric="minisblack" if page.pixels.shape[2] < 3 else "rgb",
-                planarconfig="contig" if page.pixels.shape[2] > 1 else None,
-                extrasamples=["unassalpha"] if has_alpha(page.pixels) else None,
+                np.moveaxis(samples, 2, 0) if layout.is_planar else _squeezed(samples),
+                photometric="minisblack" if layout.colours == 1 else "rgb",
+                planarconfig=planes if layout.total > 1 else None,
+                extrasamples=[ALPHA if band == layout.alpha else UNSPECIFIED for band in extras],
                 compression="zlib",
                 compressionargs={"level": 2},
                 iccprofile=page.profile,
@@ -166,6 +176,16 @@ def _encode_tiff(pages: Sequence[Picture]) -> bytes:
                 metadata=None,
             )
     return buffer.getvalue()
+
+
+def _tiff_samples(page: Picture) -> tuple[np.ndarray, BandLayout]:
+    """All of a page's bands, as (H, W, bands), and what each of them is."""
+    pixels, layout = page.pixels, page.band_layout
+    if layout is None:
+        total = pixels.shape[2]
+        alpha = total - 1 if has_alpha(pixels) else None
+        return pixels, BandLayout(alpha or total, total, alpha)
+    return pixels if page.extra_bands is None else layout.joined(pixels, page.extra_bands), layout
 
 
 def _squeezed(pixels: np.ndarray) -> np.ndarray:

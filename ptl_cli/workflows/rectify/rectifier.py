@@ -8,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ptl_cli.errors import InputError, PtlError
+from ptl_cli.geometry.homography import Size
 from ptl_cli.images.colours import parse_colour
 from ptl_cli.images.picture import Picture
+from ptl_cli.images.warp import warp_extra_bands
 from ptl_cli.rectification.corners import check_aspect, check_corners
 from ptl_cli.rectification.methods import OutputOptions, from_corners, from_saved, onto_reference
 from ptl_cli.rectification.options import parse_scale
@@ -86,7 +88,11 @@ class Rectifier:
             if reference and result.image is not None:
                 entry["reference_page"] = reference.numbers[result.reference_page]
                 dpi = reference_dpi(reference.pictures[result.reference_page], result.image)
-            drawn = None if result.image is None else replace(picture, pixels=result.image, dpi=dpi)
+            drawn = None
+            if result.image is not None and result.matrix is not None:
+                size = Size.of(result.image)
+                bands = warp_extra_bands(picture, result.matrix, size, self.look.fill)
+                drawn = replace(picture, pixels=result.image, extra_bands=bands, dpi=dpi)
             pages.append(Page(entry, drawn, result.losses))
         return pages
 

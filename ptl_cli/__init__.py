@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ptl_cli.adaptation.api import adapt
     from ptl_cli.distortion.random_homography import RandomHomography
     from ptl_cli.errors import PtlError
     from ptl_cli.layers.adaptive import AdaptivePerspectiveLayer
@@ -23,6 +24,7 @@ __all__ = [
     "RandomHomography",
     "TangentKNN",
     "TangentSVC",
+    "adapt",
     "insert_layer",
     "load_model",
     "pairwise_tangent_distances",
@@ -36,6 +38,7 @@ _HOMES = {
     "PerspectiveLayer": "ptl_cli.layers.perspective",
     "PtlError": "ptl_cli.errors",
     "RandomHomography": "ptl_cli.distortion.random_homography",
+    "adapt": "ptl_cli.adaptation.api",
     "rectify": "ptl_cli.rectification.api",
     "TangentKNN": "ptl_cli.tangent.knn",
     "TangentSVC": "ptl_cli.tangent.svm",

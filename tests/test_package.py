@@ -24,7 +24,7 @@ LEVELS = [
     {"layers", "runs"},
     {"datasets", "distortion", "annotations"},
     {"networks", "rectification"},
-    {"tangent"},
+    {"tangent", "adaptation"},
     {"reports"},
     {"workflows"},
     {"cli"},

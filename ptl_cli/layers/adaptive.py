@@ -1,11 +1,13 @@
 """Our layer: the PT layer's learned views, behind a homography that is found for each image."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ptl_cli.geometry.sampling import Sampling
+from ptl_cli.layers.locator import LocatorSpec, PoseLocator
 from ptl_cli.layers.perspective import PerspectiveLayer, require_positive
 from ptl_cli.layers.sampler import at_least_float32, composed, from_entries, sample, shrunk
 
@@ -18,15 +20,42 @@ _SANE_CHANGE = 2  # root mean square, before the bound. Trained locators stay we
 class AdaptivePerspectiveLayer(PerspectiveLayer):
     """A `PerspectiveLayer` that first undoes each image's own distortion.
 
-    One small network looks at the input through the homography so far and corrects it, `steps`
-    times over (Lin and Lucey's idea). It starts at the identity. The output is resampled once, from
-    the input itself. Other arguments are `PerspectiveLayer`'s.
+    A network, the *locator*, looks at the input through the homography so far and corrects it,
+    several times over (Lin and Lucey's idea). It starts at the identity. The output is resampled
+    once, from the input itself.
+
+    Args:
+        in_channels: the input's channels.
+        views: how many learned views follow each image's own homography.
+        steps: how often the locator looks and corrects.
+        locator: by default a tiny network that takes small steps, and learns along with the
+            classifier behind it. A `LocatorSpec`, or its fields as a mapping, gives the larger
+            network that `adapt` trains on known poses.
+        options: the other arguments of `PerspectiveLayer`.
     """
 
-    def __init__(self, in_channels: int, views: int = 4, *, steps: int = 3, **options: Any) -> None:
+    locator: nn.Module
+
+    def __init__(
+        self,
+        in_channels: int,
+        views: int = 4,
+        *,
+        steps: int = 3,
+        locator: LocatorSpec | Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> None:
         super().__init__(in_channels, views, **options)
         require_positive(steps=steps)
-        self.steps, seen = steps, min(in_channels, _MOST_CHANNELS)
+        self.steps = steps
+        if locator is None:
+            self._add_tiny_locator(in_channels)
+        else:
+            spec = locator if isinstance(locator, LocatorSpec) else LocatorSpec(**locator)
+            self.locator = PoseLocator(in_channels, spec)
+
+    def _add_tiny_locator(self, in_channels: int) -> None:
+        seen = min(in_channels, _MOST_CHANNELS)
         self.narrow = nn.Conv2d(in_channels, seen, 1) if in_channels > seen else nn.Identity()
         # No batch norm: the steps share this network, and each sees differently aligned images.
         self.locator = nn.Sequential(
@@ -43,9 +72,12 @@ class AdaptivePerspectiveLayer(PerspectiveLayer):
 
     def homographies(self, images: Tensor) -> Tensor:
         """What is undone in each image: (N, 3, 3), output to input, in -1..1."""
+        self.check_images(images)
+        if isinstance(self.locator, PoseLocator):
+            return self.locator.locate(images, self.steps, self.backend)
         source = at_least_float32(self.narrow(shrunk(images, 2 * _GLIMPSE.size[0])))
-        spread = source.std(dim=(1, 2, 3), keepdim=True, correction=0).detach()
-        source = source / (spread + 1e-3)
+        centred = (source - source.mean(dim=(1, 2, 3), keepdim=True)).detach()
+        source = source / (centred.square().mean(dim=(1, 2, 3), keepdim=True).sqrt() + 1e-3)
         matrices = from_entries(source.new_zeros(source.shape[0], 8))
         for _ in range(self.steps):
             glimpse = sample(source, matrices[:, None, None], _GLIMPSE, backend=self.backend)

@@ -124,14 +124,22 @@ class PerspectiveLayer(nn.Module):
         """The views themselves: (N, views * C, H, W), view by view."""
         return self._sampled(images, None)
 
+    def homographies(self, images: Tensor) -> Tensor:
+        """The first view, once for each image: (N, 3, 3), output to input, in -1..1."""
+        self.check_images(images)
+        return self.matrices[0, 0, 0].expand(images.shape[0], 3, 3)
+
     def matrices_for(self, images: Tensor) -> Tensor:
         return self.matrices
 
-    def _sampled(self, images: Tensor, weight: Tensor | None) -> Tensor:
+    def check_images(self, images: Tensor) -> None:
         if images.dim() != 4 or images.shape[1] != self.in_channels:
             raise InputError(f"expected (N, {self.in_channels}, H, W), got {tuple(images.shape)}")
         if not images.is_floating_point():
             raise InputError(f"expected floating-point images, got {images.dtype}")
+
+    def _sampled(self, images: Tensor, weight: Tensor | None) -> Tensor:
+        self.check_images(images)
         height, width = self.output_size or images.shape[2:]
         sampling = Sampling((height, width), self.interpolation, self.alpha, self.padding)
         return sample(images, self.matrices_for(images), sampling, weight, self.backend)

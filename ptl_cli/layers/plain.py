@@ -17,6 +17,9 @@ def sample_plain(
     """See `sampler.sample`. `base` is each output pixel's (x, y), in place of its own centre."""
     count, channels, height, width = images.shape
     owners, views, groups = matrices.shape[:3]
+    if isinstance(count, int) and count == 0:  # the reshapes below cannot infer a size from nothing
+        made = views * channels if weight is None else channels
+        return images.new_zeros(0, made, *sampling.size) + images.sum() + matrices.sum()
     base = _pixel_centres(sampling.size, images) if base is None else base
     grid, seen = _source_positions(matrices.to(images.dtype), base)
     # Planes that share their positions become the channels of one image, and views become rows.

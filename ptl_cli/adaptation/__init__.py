@@ -1,0 +1,1 @@
+"""Teaching a layer to undo camera angles, from upright images without labels."""

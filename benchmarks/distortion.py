@@ -16,8 +16,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ptl_cli.batch import usable_cores
-from ptl_cli.images.find import find_images
+from ptl_cli.inputs.collection import open_collection
+from ptl_cli.parallel import worker_count
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
@@ -109,7 +109,7 @@ def measured(command, output):
 
 def fill(folder, photos, count, side):
     folder.mkdir()
-    files = [photos / name for name in find_images(photos, lambda _: False).images[:500]]
+    files = [photos / name for name in open_collection(str(photos)).images[:500]]
     small = (cv2.resize(cv2.imread(str(file)), (side, side)) for file in files)
     encoded = [cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, 90))[1] for image in small]
     for number, data in enumerate(islice(cycle(encoded), count)):
@@ -126,7 +126,7 @@ def folder_table(photos, scratch):
         source, output = scratch / f"{count}-photos", scratch / "output"
         fill(source, photos, count, 224)
         scripts = (
-            [sys.executable, "-c", script, source, output, str(usable_cores())]
+            [sys.executable, "-c", script, source, output, str(worker_count())]
             for script in (CODEC, TORCHVISION)
         )
         commands = zip([*scripts, ours(source, output)], (3, 1, 3), strict=True)

@@ -18,12 +18,12 @@ import cv2
 import numpy as np
 import torch
 
-from ptl_cli.batch import ignore_progress
 from ptl_cli.datasets.dataset import Subset
 from ptl_cli.networks.batches import Batches
 from ptl_cli.networks.recipes import training_of
 from ptl_cli.networks.team import ALONE
 from ptl_cli.networks.training import Trainer
+from ptl_cli.progress import ignore_progress
 from ptl_cli.workflows.training.choice import choose_model
 from ptl_cli.workflows.training.network import new_network
 from ptl_cli.workflows.training.options import TrainOptions

@@ -11,9 +11,9 @@ import torch
 from torch import nn
 
 from ptl_cli import PerspectiveLayer
-from ptl_cli.datasets.sources import load_dataset
 from ptl_cli.distortion.sets import distort_dataset
 from ptl_cli.distortion.settings import Distortion
+from ptl_cli.inputs.collection import load_dataset
 
 OPTIMIZERS = {
     "SGD(0.1, momentum 0.9, weight decay 5e-4)": lambda weights: torch.optim.SGD(

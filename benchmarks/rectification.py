@@ -21,9 +21,9 @@ import numpy as np
 import repository_root  # noqa: F401
 
 from ptl_cli import rectify
-from ptl_cli.datasets.sources import load_dataset
 from ptl_cli.distortion.sets import distort_dataset
 from ptl_cli.distortion.settings import Distortion
+from ptl_cli.inputs.collection import load_dataset
 from scenes.pairs import (
     blank_form,
     corner_error,

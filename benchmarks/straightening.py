@@ -13,10 +13,10 @@ import numpy as np
 import repository_root  # noqa: F401
 
 from ptl_cli import rectify
-from ptl_cli.batch import map_in_order
 from ptl_cli.geometry.homography import Size
 from ptl_cli.geometry.poses import CornerMoves, kept_in_frame
 from ptl_cli.images.warp import warp_image
+from ptl_cli.parallel import map_in_order
 from scenes import patterns, photos, sheets
 from scenes.paint import SQUARE, log_uniform, through
 

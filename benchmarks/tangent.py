@@ -17,9 +17,8 @@ import tangent_oracle
 from threadpoolctl import threadpool_limits
 
 from ptl_cli import pairwise_tangent_distances
-from ptl_cli.datasets.sources import load_dataset
-from ptl_cli.images.find import find_images
 from ptl_cli.images.read import read_pages
+from ptl_cli.inputs.collection import load_dataset, open_collection
 from ptl_cli.tangent.comparison import compare
 from ptl_cli.tangent.options import DistanceOptions
 
@@ -34,7 +33,7 @@ def training_images(name):
 
 def photos_in(folders):
     for folder in folders:
-        files = find_images(folder, skips=lambda _: False).images
+        files = open_collection(str(folder)).images
         for file in files[:: -(-len(files) // PHOTOS_A_FOLDER)]:
             yield read_pages(folder / file)[0].shown()
 

@@ -16,7 +16,7 @@ from sklearn.model_selection import GridSearchCV, PredefinedSplit
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
-from ptl_cli.batch import ignore_progress
+from ptl_cli.progress import ignore_progress
 from ptl_cli.tangent.options import DistanceOptions
 from ptl_cli.tangent.space import Space
 from ptl_cli.workflows.training.choice import choose_model

@@ -15,7 +15,6 @@ import torch
 from peers import PeerLayer, kornia_per_view
 from torch import nn
 
-from ptl_cli.batch import ignore_progress
 from ptl_cli.datasets.dataset import Subset
 from ptl_cli.networks import training
 from ptl_cli.networks.batches import Batches
@@ -24,6 +23,7 @@ from ptl_cli.networks.preprocessing import Preprocessing
 from ptl_cli.networks.recipes import OFFSET_SCALES, own_model, training_of
 from ptl_cli.networks.specs import OWN_NETWORKS, LayerSpec
 from ptl_cli.networks.team import ALONE
+from ptl_cli.progress import ignore_progress
 from ptl_cli.workflows.training.data import TrainingData
 from ptl_cli.workflows.training.sources import open_source
 

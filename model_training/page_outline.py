@@ -14,11 +14,11 @@ import torch
 from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits, interpolate
 
-from ptl_cli.batch import map_in_order
 from ptl_cli.native.allocator import keep_freed_memory
 from ptl_cli.networks.hardware import fastest_dtype
 from ptl_cli.networks.optimizers import make_optimizers, rate_factor
 from ptl_cli.networks.recipes import Training
+from ptl_cli.parallel import map_in_order
 from ptl_cli.rectification.page.network import CELLS, SIDE, WEIGHTS, standardised
 from scenes import photos, surfaces
 

@@ -9,6 +9,8 @@ import torch
 
 from ptl_cli.cli.main import run
 from ptl_cli.native.sampler import launch
+from ptl_cli.progress import counted
+from ptl_cli.results import result_folder
 
 ROOT = Path(__file__).parents[1]
 SAMPLES, STORED = ROOT / "samples", ROOT / "tests" / "stored"
@@ -67,6 +69,23 @@ def refused(ptl):
         assert len(outcome.stderr.splitlines()) == 1
         assert cause in outcome.stderr
         assert files() == before
+
+    return call
+
+
+@pytest.fixture
+def stopped(ptl, monkeypatch):
+    """Runs a job on a folder, with a Ctrl-C as soon as it reports `after` files or more."""
+
+    def call(*arguments, after=1):
+        def interrupt(done, total):
+            if done >= after:
+                raise KeyboardInterrupt
+            return counted(done, total)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(result_folder, "counted", interrupt)
+            assert ptl(*arguments).status == 130
 
     return call
 

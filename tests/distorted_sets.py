@@ -45,5 +45,5 @@ def contents(folder):
     return {
         path.relative_to(folder): path.read_bytes()
         for path in Path(folder).rglob("*")
-        if path.is_file()
+        if path.is_file() and path.name != ".ptl-journal"
     }

@@ -15,14 +15,15 @@ import ptl_cli
 
 PACKAGE = Path(ptl_cli.__file__).parent
 LEVELS = [
-    {"errors"},
+    {"errors", "progress", "text"},
     {"geometry"},
     {"native"},
-    {"outputs", "batch"},
-    {"threads"},
+    {"parallel"},
+    {"results"},
     {"images"},
-    {"layers", "runs"},
-    {"datasets", "distortion", "annotations"},
+    {"layers", "datasets", "runs"},
+    {"inputs", "annotations"},
+    {"distortion"},
     {"networks", "rectification"},
     {"tangent", "adaptation"},
     {"reports"},
@@ -115,7 +116,7 @@ def test_imports_point_only_downwards():
         for node in ast.walk(ast.parse(file.read_text())):
             for name in imported_names(node):
                 other = name.split(".")[1] if name.startswith("ptl_cli.") else own
-                assert other in (own, "__version__") or level[other] <= level[own], (
+                assert other in (own, "__version__") or level[other] < level[own], (
                     f"{file} imports {name}"
                 )
 

@@ -11,13 +11,13 @@ from ptl_cli.adaptation.camera import fit_camera
 from ptl_cli.adaptation.examples import ExampleMaker
 from ptl_cli.adaptation.pictures import Images, gather
 from ptl_cli.adaptation.training import train_locator
-from ptl_cli.batch import OnProgress, ignore_progress
 from ptl_cli.errors import InputError
 from ptl_cli.geometry.poses import CameraTurns, Degrees, camera_ranges
 from ptl_cli.layers.adaptive import AdaptivePerspectiveLayer
 from ptl_cli.layers.locator import LocatorSpec, PoseLocator
 from ptl_cli.layers.perspective import PerspectiveLayer, require_positive
 from ptl_cli.networks.training import seeded
+from ptl_cli.progress import OnProgress, ignore_progress
 
 DEFAULT_STEPS = 4000
 _LOOKS = 3

@@ -13,9 +13,9 @@ from PIL import Image
 from torch import Tensor
 
 from ptl_cli.errors import InputError
-from ptl_cli.images.find import find_images
 from ptl_cli.images.picture import Picture, with_channels
 from ptl_cli.images.read import read_pages
+from ptl_cli.inputs.collection import open_collection
 
 Images = Tensor | np.ndarray | str | os.PathLike[str] | Iterable[Any]
 MOST_IMAGES = 20_000  # that are kept. Training shows each only a few times even then
@@ -59,7 +59,7 @@ def _items(images: Any, name: str) -> Any:
     if isinstance(images, str | os.PathLike):
         if not (root := Path(images)).is_dir():
             raise InputError(f"{root} is not a folder; give {name} as a folder or a list of files")
-        return [root / file for file in find_images(root, lambda _: False).images]
+        return [root / file for file in open_collection(str(root)).images]
     if isinstance(images, Tensor | np.ndarray) and images.dtype != object:
         # (H, W, 3) or (3, H, W) is more likely one colour image than a batch of grey ones.
         is_one = images.ndim == 3 and 3 in (images.shape[0], images.shape[2])

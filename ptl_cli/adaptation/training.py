@@ -11,11 +11,11 @@ from torch.nn.utils import fuse_conv_bn_eval
 from torch.optim import AdamW, Optimizer
 
 from ptl_cli.adaptation.examples import ExampleMaker, Examples
-from ptl_cli.batch import OnProgress, Progress
 from ptl_cli.layers.locator import PoseLocator
 from ptl_cli.layers.sampler import composed
 from ptl_cli.networks.hardware import fastest_dtype
 from ptl_cli.networks.optimizers import Muon
+from ptl_cli.progress import OnProgress, Progress
 
 _NEW_EXAMPLES = 32  # in each step
 _RATE, _MUON_RATE, _WEIGHT_DECAY = 2e-3, 0.02, 0.02

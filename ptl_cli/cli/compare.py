@@ -8,7 +8,7 @@ import typer
 from ptl_cli.cli import train_flags as flags
 from ptl_cli.cli.config import Config
 from ptl_cli.cli.console import SOME_FAILED, report, working
-from ptl_cli.cli.options import Device, Json, Seed, examples
+from ptl_cli.cli.options import Device, Jobs, Json, Seed, examples
 from ptl_cli.workflows.comparing.grid import make_rows
 
 EXAMPLES = examples(
@@ -56,6 +56,7 @@ def compare(
     device: Device = "auto",
     config: Config = None,
     seed: Seed = 0,
+    jobs: Jobs = None,
     as_json: Json = False,
 ) -> None:
     """Train layers, views and positions under one recipe, and tabulate them."""

@@ -9,7 +9,8 @@ from contextlib import contextmanager, redirect_stdout
 from datetime import timedelta
 from typing import Any
 
-from ptl_cli.batch import OnProgress, Progress, ignore_progress
+from ptl_cli.progress import OnProgress, Progress, ignore_progress
+from ptl_cli.text import one_line
 
 FAILED, BAD_INPUT, SOME_FAILED, INTERRUPTED = 1, 2, 3, 130
 _SECONDS_BETWEEN_LINES = 5
@@ -21,11 +22,6 @@ def note(text: object) -> None:
 
 def exit_status(failures: int, inputs: int) -> int:
     return 0 if not failures else FAILED if failures == inputs else SOME_FAILED
-
-
-def one_line(text: object) -> str:
-    """A file's name may hold line breaks, terminal codes or bytes that are no text."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
 
 
 def report(as_json: bool, fields: dict[str, Any], lines: list[str]) -> None:
@@ -112,7 +108,7 @@ class _Bar:
             self.bar.start()
         elif self.bar.finished:  # another stage has begun
             self.bar.reset(self.task, total=progress.total)
-        self.bar.update(self.task, completed=progress.done, description=progress.detail)
+        self.bar.update(self.task, completed=progress.done, description=one_line(progress.detail))
 
     def close(self) -> None:
         if self.bar is not None:

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ptl_cli.batch import note_failures
 from ptl_cli.cli.console import SOME_FAILED, report, working
-from ptl_cli.cli.options import FillOrMode, Json, Overwrite, Seed, examples
-from ptl_cli.outputs import free_name
+from ptl_cli.cli.options import FillOrMode, Jobs, Json, Overwrite, Resume, Seed, examples
+from ptl_cli.progress import note_failures
 
 if TYPE_CHECKING:
     from ptl_cli.workflows.distort.job import Distorted
@@ -97,7 +96,9 @@ def distort(
         bool, typer.Option("--preview", help="Only draw a few results, with their labels.")
     ] = False,
     seed: Seed = 0,
+    resume: Resume = False,
     overwrite: Overwrite = False,
+    jobs: Jobs = None,
     as_json: Json = False,
 ) -> None:
     """Warp images and their labels by homographies, and save the true matrices.
@@ -118,8 +119,8 @@ def distort(
         result = job.distort(request, on_progress)
     fields, lines = _described(result)
     if source is None:
-        picture = free_name(result.output.with_suffix(""), ".png")
-        fields["preview"] = _preview(replace(request, output=picture))[0]
+        picture, _ = _preview(replace(request, output=None), str(result.output.with_suffix(".png")))
+        fields["preview"] = picture
         lines.append(f"Before and after: {picture}")
         lines.append(f"Train on them with: ptl train {shlex.quote(str(result.output))}")
     note_failures(list(result.failures.values()))
@@ -127,15 +128,15 @@ def distort(
     raise typer.Exit(SOME_FAILED if result.failures else 0)
 
 
-def _preview(request: "Request") -> tuple[Path, int]:
+def _preview(request: "Request", default: str | None = None) -> tuple[Path, int]:
     from ptl_cli.workflows.distort.preview import preview
 
     with working():
-        return preview(request)
+        return preview(request, default)
 
 
 def _described(result: "Distorted") -> tuple[dict[str, Any], list[str]]:
-    from ptl_cli.datasets.distorting.record import matrix_fields
+    from ptl_cli.results.records import matrix_fields
 
     fields: dict[str, Any] = {"output": result.output, "count": result.count}
     images = f"{result.count:,} distorted image{'s' * (result.count != 1)}"

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from ptl_cli.batch import note_failures
 from ptl_cli.cli.console import SOME_FAILED, note, report, working
-from ptl_cli.cli.options import Device, Json, Overwrite, examples
+from ptl_cli.cli.options import Device, Jobs, Json, Overwrite, examples
 from ptl_cli.errors import InputError
+from ptl_cli.progress import note_failures
 
 _MOST_CLASSES_LISTED = 20
 EXAMPLES = examples(
@@ -48,6 +48,7 @@ def evaluate(
     ] = None,
     device: Device = "auto",
     overwrite: Overwrite = False,
+    jobs: Jobs = None,
     as_json: Json = False,
 ) -> None:
     """Score a run on labelled images, and draw its confusions and worst mistakes."""

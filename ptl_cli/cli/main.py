@@ -2,8 +2,10 @@
 
 import errno
 import gc
+import logging
 import os
 import sys
+import warnings
 from importlib import import_module
 from typing import Annotated
 
@@ -13,6 +15,8 @@ from ptl_cli import __version__
 from ptl_cli.cli.console import BAD_INPUT, FAILED, INTERRUPTED, note, show_library_notes
 from ptl_cli.cli.options import NoRepeatedFlags, examples
 from ptl_cli.errors import InputError, PtlError
+from ptl_cli.images.formats import MOST_PIXELS
+from ptl_cli.parallel import limit_workers
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _MODULES = {  # by command. Each has a function of its own name, and EXAMPLES
@@ -56,6 +60,20 @@ def ptl(
     if version or context.invoked_subcommand is None:
         print(f"ptl {__version__}" if version else context.get_help())
         raise typer.Exit
+    _set_up_decoders()
+
+
+def _set_up_decoders() -> None:
+    """Raise Pillow's size limit to ours, and silence decoders, whose complaints become our errors.
+
+    These settings hold for the whole process, so the command makes them and the library does not.
+    """
+    from PIL import Image
+
+    Image.MAX_IMAGE_PIXELS = MOST_PIXELS
+    warnings.filterwarnings("ignore", module="PIL")
+    logging.getLogger("tifffile").addHandler(logging.NullHandler())
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
 
 
 def main() -> None:
@@ -74,6 +92,7 @@ def main() -> None:
 def run(arguments: list[str]) -> int:
     """The exit status. Whatever a user can cause ends in one line, not a traceback."""
     show_library_notes()
+    limit_workers(None)
     try:
         return _app(arguments)(arguments, prog_name="ptl", standalone_mode=False) or 0
     except typer.TyperException as error:

@@ -6,6 +6,7 @@ import typer
 from typer.core import TyperCommand
 
 from ptl_cli.errors import InputError
+from ptl_cli.parallel import limit_workers
 from ptl_cli.tangent.options import GROUPS, TANGENTS
 
 Device = Annotated[
@@ -25,8 +26,22 @@ FillOrMode = Annotated[
         "a colour's name, #rrggbb or R,G,B.  [default: black, or transparent]",
     ),
 ]
+Jobs = Annotated[
+    int | None,
+    typer.Option(
+        min=1,
+        max=1024,
+        metavar="N",
+        callback=limit_workers,  # so no command has to pass it on
+        help="How many files to work on at a time.  [default: one for each core]",
+    ),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier output.")]
+Resume = Annotated[
+    bool,
+    typer.Option("--resume", help="In a folder of results, do what is new, changed or failed."),
+]
 Seed = Annotated[
     int,
     typer.Option(

@@ -7,10 +7,11 @@ from typing import Annotated, Any
 
 import typer
 
-from ptl_cli.batch import note_failures, page_name
 from ptl_cli.cli.console import exit_status, report, working
-from ptl_cli.cli.options import Device, Json, Overwrite, examples
+from ptl_cli.cli.options import Device, Jobs, Json, Overwrite, examples
 from ptl_cli.errors import InputError
+from ptl_cli.progress import note_failures
+from ptl_cli.text import page_name
 
 EXAMPLES = examples(
     "ptl predict runs/photos-resnet18 new.jpg --top 3",
@@ -31,6 +32,7 @@ def predict(
     device: Device = "auto",
     overwrite: Overwrite = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the results as CSV.")] = False,
+    jobs: Jobs = None,
     as_json: Json = False,
 ) -> None:
     """Label images with a trained run."""
@@ -39,12 +41,11 @@ def predict(
 
     if as_csv and as_json:
         raise InputError("give only one of --csv and --json")
-    if output:
-        workflow.check_output(output, overwrite, inputs)
+    table = output and workflow.check_output(output, overwrite, inputs)
     with working() as on_progress:
         entries = workflow.predict(open_run(run), inputs, top, min_score, device, on_progress)
-    if output:
-        workflow.write_predictions(output, entries)
+    if table:
+        workflow.write_predictions(table, entries)
     failures = [entry["reason"] for entry in entries if entry["status"] == "failed"]
     note_failures(failures)
     if as_csv:

@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ptl_cli.batch import MOST_FAILURES_NAMED, page_name
 from ptl_cli.cli.console import exit_status, note, report, working
-from ptl_cli.cli.options import Fill, Json, Overwrite, examples
+from ptl_cli.cli.options import Fill, Jobs, Json, Overwrite, Resume, examples
+from ptl_cli.progress import MOST_FAILURES_NAMED
 from ptl_cli.rectification.options import FitOptions, Motion, Search, Solver
+from ptl_cli.text import page_name
 from ptl_cli.workflows.rectify.request import Recipe, Request
 
 if TYPE_CHECKING:
-    from ptl_cli.workflows.rectify.job import Outcome
+    from ptl_cli.workflows.rectify.job import RectifyOutcome
 
 _FOUND_BY = {"page": "the page's outline", "lines": "its straight lines"}
 EXAMPLES = examples(
@@ -90,10 +91,9 @@ def rectify(
     report_file: Annotated[
         Path | None, typer.Option("--report", metavar="FILE.png", help="Draw how well it went.")
     ] = None,
-    resume: Annotated[
-        bool, typer.Option("--resume", help="Do only what is missing or failed.")
-    ] = False,
+    resume: Resume = False,
     overwrite: Overwrite = False,
+    jobs: Jobs = None,
     as_json: Json = False,
 ) -> None:
     """Straighten crooked photos, or lay them on a reference."""
@@ -101,8 +101,8 @@ def rectify(
     recipe = Recipe(
         reference, page, mask, fit, shared, corners, aspect, using, scale, fill, format, method
     )
+    from ptl_cli.results.records import VERSION
     from ptl_cli.workflows.rectify.job import rectify_files
-    from ptl_cli.workflows.rectify.record import VERSION
 
     with working() as on_progress:
         outcome = rectify_files(
@@ -119,7 +119,7 @@ def rectify(
     raise typer.Exit(exit_status(len(failures), len(outcome.results)))
 
 
-def _summary(outcome: "Outcome", failures: list[dict[str, Any]]) -> list[str]:
+def _summary(outcome: "RectifyOutcome", failures: list[dict[str, Any]]) -> list[str]:
     lines = [f"Failed: {_failure(entry)}" for entry in failures[:MOST_FAILURES_NAMED]]
     if len(failures) > MOST_FAILURES_NAMED:
         lines.append(f"...and {len(failures) - MOST_FAILURES_NAMED:,} more, which --json lists")

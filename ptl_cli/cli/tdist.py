@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from ptl_cli.batch import note_failures
 from ptl_cli.cli import tdist_results as results
 from ptl_cli.cli.console import SOME_FAILED, note, report, working
-from ptl_cli.cli.options import Json, Overwrite, Smooth, Tangents, examples
+from ptl_cli.cli.options import Jobs, Json, Overwrite, Smooth, Tangents, examples
 from ptl_cli.errors import InputError
+from ptl_cli.progress import note_failures
 from ptl_cli.tangent.options import Derivative, DistanceOptions, Variant
 
 EXAMPLES = examples(
@@ -63,16 +63,17 @@ def tdist(
         int | None, typer.Option(min=1, metavar="K", help="List each image's nearest in B.")
     ] = None,
     overwrite: Overwrite = False,
+    jobs: Jobs = None,
     as_json: Json = False,
 ) -> None:
     """Measure how far apart images are, once small moves are allowed for."""
-    from ptl_cli.workflows.tdist.inputs import names_many
+    from ptl_cli.inputs.names import kind_of
     from ptl_cli.workflows.tdist.pair import compare_files, sweep_file
 
     chosen = (sweep or "classic") if tangents is None else tangents
     options = DistanceOptions(variant, chosen, smooth, size, margin, derivative)
     names = [first] if second is None else [first, second]
-    many = sum(map(names_many, names)) > 0 or top is not None
+    many = any(kind_of(name) in ("folder", "set") for name in names) or top is not None
     is_pair = second is not None and not (many or output or sweep)
     if (align or report_file) and not is_pair:
         raise InputError("--align and --report are for two images, without -o, --top or --sweep")

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from ptl_cli.tangent.space import Space
     from ptl_cli.tangent.sweep import Sweep
     from ptl_cli.workflows.tdist.pair import Alignment
-    from ptl_cli.workflows.tdist.sets import Outcome
+    from ptl_cli.workflows.tdist.sets import ComparedSets
 
 Printed = tuple[dict[str, Any], list[str]]
 
@@ -57,7 +57,7 @@ def of_sweep(sweep: "Sweep", variant: str, picture: Path) -> Printed:
     return about | curves | _settings(sweep.space, variant), [*lines, f"Plot: {picture}"]
 
 
-def of_sets(outcome: "Outcome") -> Printed:
+def of_sets(outcome: "ComparedSets") -> Printed:
     fields = {
         "output": outcome.output,
         **_settings(outcome.metric.space, outcome.metric.variant),

@@ -12,6 +12,7 @@ from ptl_cli.cli.config import Config
 from ptl_cli.cli.console import SOME_FAILED, report, working
 from ptl_cli.cli.options import (
     Device,
+    Jobs,
     Json,
     Overwrite,
     Seed,
@@ -109,6 +110,7 @@ def train(
     ] = None,
     seed: Seed = 0,
     overwrite: Overwrite = False,
+    jobs: Jobs = None,
     as_json: Json = False,
 ) -> None:
     """Train a classifier through PT layers or by tangent distance, and save it as a run."""

@@ -34,15 +34,17 @@ def views(
     as_json: Json = False,
 ) -> None:
     """Draw the views that a run's PT layers learned."""
-    from ptl_cli.datasets.sources import is_member
     from ptl_cli.images.formats import FORMATS
+    from ptl_cli.inputs.names import kind_of
     from ptl_cli.runs.folder import newest_run, open_run
 
     images = list(inputs or [])
     first = Path(images[0]) if images else None
     if first and (
         first.is_dir()
-        or not (first.is_file() or first.suffix.lower() in FORMATS or is_member(images[0]))
+        or not (
+            first.is_file() or first.suffix.lower() in FORMATS or kind_of(images[0]) == "member"
+        )
     ):
         run = open_run(Path(images.pop(0)))
     else:

@@ -8,8 +8,8 @@ from collections.abc import Hashable, Iterable, Sequence
 import cv2
 import numpy as np
 
-from ptl_cli.batch import slices
 from ptl_cli.errors import InputError
+from ptl_cli.parallel import slices
 
 SKETCH_SIDE = 12
 _CORRELATIONS = (0.9, 0.95, 0.98, 0.995)  # between the sketches of near-duplicates, loosest first

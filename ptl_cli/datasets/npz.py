@@ -12,7 +12,6 @@ import numpy as np
 
 from ptl_cli.datasets.dataset import SPLITS, Dataset, Split, split_named
 from ptl_cli.errors import InputError, check_version
-from ptl_cli.outputs import writing_file
 
 VERSION = 1
 _FIELDS = ("images", "labels", "sources", "matrices")
@@ -44,7 +43,7 @@ def write_npz(path: Path, dataset: Dataset, distortion: dict[str, Any] | None = 
         arrays["classes"] = dataset.class_names
     for name, split in dataset.splits.items():
         arrays |= {f"{name}_{field}": getattr(split, field) for field in _FIELDS}
-    with writing_file(path) as aside, aside.open("wb") as file:
+    with path.open("wb") as file:
         np.savez(file, **arrays)
 
 

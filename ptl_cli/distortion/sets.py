@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptl_cli.batch import map_or_raise, slices
 from ptl_cli.datasets.dataset import Dataset, Split
 from ptl_cli.datasets.splits import original_numbers
 from ptl_cli.distortion.settings import Distortion
 from ptl_cli.errors import InputError
 from ptl_cli.geometry.homography import Size
 from ptl_cli.images.colours import as_pixel
+from ptl_cli.parallel import map_or_raise, slices
 
 MOST_BYTES = 16 * 2**30  # in a distorted set that is held in memory
 _MANY_IMAGES, _MANY_BYTES = 8_000, 2**28  # either repays loading the compiled warp

@@ -8,13 +8,13 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ptl_cli.batch import map_or_raise, slices
 from ptl_cli.errors import InputError
 from ptl_cli.geometry.homography import Size
 from ptl_cli.geometry.sampling import Sampling
 from ptl_cli.geometry.theta import theta_from_matrix
 from ptl_cli.images.warp import warp_image, warp_mask, warp_planes
 from ptl_cli.layers.sampler import at_least_float32, sample
+from ptl_cli.parallel import map_or_raise, slices
 
 Fill = float | Sequence[float]
 _WORDS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int32}  # by a pixel's bytes

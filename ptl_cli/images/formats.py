@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from ptl_cli.errors import InputError
 
+MOST_PIXELS = 250_000_000  # in all the pages of a file
+
 
 class Format(NamedTuple):
     name: str  # Pillow's

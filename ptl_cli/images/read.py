@@ -1,39 +1,29 @@
 """The one image reader: any file to upright pages, at their full depth."""
 
 import io
-import logging
 import re
 import threading
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 from PIL import ExifTags, Image
 
 from ptl_cli.errors import InputError
 from ptl_cli.images import deep, jpeg
 from ptl_cli.images.bands import BandLayout
-from ptl_cli.images.formats import enable_heif, import_extra
+from ptl_cli.images.formats import MOST_PIXELS, enable_heif, import_extra
 from ptl_cli.images.picture import Indexing, Picture, in_srgb
 
-MOST_PIXELS = 250_000_000  # in all the pages of a file
 PDF_DPI = 200
 
 _HEIF_BRANDS = (b"heic", b"heix", b"hevc", b"hevx", b"heim", b"heis", b"mif1", b"msf1")
 _TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _INDEXED = ("1", "L", "P")
 _pdfium_lock = threading.Lock()  # the library is not thread-safe
-
-# Pillow's own limit is lower than ours, and the decoders' complaints become errors below.
-Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MOST_PIXELS)
-warnings.filterwarnings("ignore", module="PIL")
-logging.getLogger("tifffile").addHandler(logging.NullHandler())
-cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 
 
 def read_pages(path: Path, as_stored: bool = False) -> list[Picture]:
@@ -60,7 +50,8 @@ def read_pages(path: Path, as_stored: bool = False) -> list[Picture]:
     except Image.UnidentifiedImageError:
         raise InputError(f"{path}: not an image, or in a format that cannot be read") from None
     except Image.DecompressionBombError:
-        raise _too_large(path) from None
+        most = min(2 * (Image.MAX_IMAGE_PIXELS or 0), MOST_PIXELS)  # a program may keep Pillow's
+        raise _too_large(path, most) from None
     except Exception as error:  # decoders raise nearly anything on a damaged file
         raise InputError(f"{path}: the file is damaged or cut short ({error})") from error
 
@@ -203,5 +194,5 @@ def _check_size(pixels: float, path: Path) -> None:
         raise _too_large(path)
 
 
-def _too_large(path: Path) -> InputError:
-    return InputError(f"{path}: over the limit of {MOST_PIXELS // 10**6} megapixels a file")
+def _too_large(path: Path, most: int = MOST_PIXELS) -> InputError:
+    return InputError(f"{path}: over the limit of {most // 10**6} megapixels a file")

@@ -2,7 +2,7 @@
 
 import io
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -25,7 +25,8 @@ from ptl_cli.images.picture import (
     with_channels,
 )
 from ptl_cli.images.read import PDF_DPI
-from ptl_cli.outputs import write_file
+from ptl_cli.results.files import Name, write_file
+from ptl_cli.results.output_file import OutputImage
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "JPEG": {"quality": jpeg.QUALITY},
@@ -40,6 +41,19 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 
 def write_pages(path: Path, pages: Sequence[Picture]) -> None:
     write_file(path, encode_pages(path, pages))
+
+
+class OutputFigure(OutputImage):
+    """The name of a picture that a command draws, such as a report."""
+
+    def __init__(
+        self, given: Path | None, overwrite: bool, inputs: Iterable[Name] = (), default: str = ""
+    ) -> None:
+        format_of(given or default)
+        super().__init__(given, overwrite, inputs, default)
+
+    def draw(self, figure: Picture) -> Path:
+        return self.write(encode_pages(self.path, [figure]))
 
 
 def append_to_pdf(path: Path, page: Picture) -> None:

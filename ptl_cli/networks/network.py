@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ptl_cli.batch import slices
 from ptl_cli.errors import InputError
 from ptl_cli.layers.insertion import Layer, insert_at, layer_at
 from ptl_cli.layers.places import find_places
@@ -16,6 +15,7 @@ from ptl_cli.networks.cnn import SmallCnn
 from ptl_cli.networks.log_polar import LogPolarCnn
 from ptl_cli.networks.preprocessing import Preprocessing
 from ptl_cli.networks.specs import LayerSpec, ModelSpec
+from ptl_cli.parallel import slices
 from ptl_cli.runs.folder import Run
 
 _PIXELS_AT_A_TIME = 2**19  # when scoring

@@ -13,7 +13,6 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.optim.swa_utils import update_bn
 
-from ptl_cli.batch import Progress
 from ptl_cli.datasets.dataset import Subset
 from ptl_cli.errors import PtlError
 from ptl_cli.native.allocator import keep_freed_memory
@@ -22,6 +21,7 @@ from ptl_cli.networks.convolution import speed_up_convolutions
 from ptl_cli.networks.hardware import fastest_dtype
 from ptl_cli.networks.optimizers import make_optimizers, rate_factor
 from ptl_cli.networks.scores import Tally, evaluate
+from ptl_cli.progress import Progress
 
 _STEPS_TO_SETTLE = 100  # before batch norm's running averages have forgotten their start
 _STATISTICS_IMAGES = 2048

@@ -1,20 +1,26 @@
 """`rectify`, for NumPy arrays."""
 
 from dataclasses import replace
+from functools import partial
 from typing import get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ptl_cli.errors import InputError, require_choice
-from ptl_cli.rectification.corners import check_aspect, check_corners
-from ptl_cli.rectification.methods import OutputOptions, from_corners, onto_reference
-from ptl_cli.rectification.options import FitOptions, Motion, Scale, Search, Solver, parse_scale
+from ptl_cli.rectification.corners import check_corners
+from ptl_cli.rectification.guides import ByReference, Guide, output_options, rectify_pixels
+from ptl_cli.rectification.options import (
+    FitOptions,
+    Motion,
+    Scale,
+    Search,
+    Solver,
+    check_combination,
+)
 from ptl_cli.rectification.reference.align import align
-from ptl_cli.rectification.reference.overlay import Pair
 from ptl_cli.rectification.reference.prepared import Prepared, counted_pixels
 from ptl_cli.rectification.result import Rectified
-from ptl_cli.rectification.straighten import straighten
 
 
 def rectify(
@@ -46,28 +52,22 @@ def rectify(
     Returns:
         A result whose `status` is "ok", "unchanged" (it was straight) or "failed" (see `reason`).
     """
-    pixels, options = _as_pixels(image, "image"), FitOptions(motion, solver, stack)
-    look = OutputOptions(
-        parse_scale(scale), aspect=None if aspect is None else check_aspect(aspect)
-    )
+    pixels, fit = _as_pixels(image, "image"), FitOptions(motion, solver, stack)
     require_choice("method", method, get_args(Search))
-    if (reference is not None) + (corners is not None) + (method != "auto") > 1:
-        raise InputError("give only one of reference, corners and method")
-    if reference is None and (mask is not None or options != FitOptions()):
-        raise InputError("mask, motion, solver and stack go with a reference")
-    if aspect is not None and (reference is not None or method == "lines"):
-        raise InputError("aspect goes with a page or its corners")
+    named = {"reference": reference, "corners": corners, "mask": mask, "aspect": aspect}
+    given = [name for name, value in named.items() if value is not None]
+    check_combination([*given, *fit.given, *["method"] * (method != "auto")], method == "lines")
     if focal_length is not None and not 0 < focal_length < 10_000:
         raise InputError(f"focal_length must be in millimetres, such as 26; got {focal_length!r}")
 
+    guide: Guide = method
     if reference is not None:
-        valid = None if mask is None else counted_pixels(_as_pixels(mask, "mask"))
-        pairs = [Pair(Prepared(pixels), Prepared(_as_pixels(reference, "reference"), valid))]
-        result = onto_reference(pixels, pairs, align(pairs, options), look)
+        counted = None if mask is None else counted_pixels(_as_pixels(mask, "mask"))
+        prepared = Prepared(_as_pixels(reference, "reference"), counted)
+        guide = ByReference([prepared], partial(align, options=fit))
     elif corners is not None:
-        result = from_corners(pixels, check_corners(corners), look, focal_length)
-    else:
-        result = straighten(pixels, method, look, focal_length)
+        guide = check_corners(corners)
+    result = rectify_pixels(pixels, guide, output_options(scale, aspect), focal_length)
     if result.image is not None and np.ndim(image) == 2:
         return replace(result, image=result.image[..., 0])
     return result

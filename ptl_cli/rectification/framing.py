@@ -15,7 +15,7 @@ from ptl_cli.geometry.homography import (
 )
 from ptl_cli.geometry.straight import frame_sides
 from ptl_cli.images.colours import Colour
-from ptl_cli.images.read import MOST_PIXELS
+from ptl_cli.images.formats import MOST_PIXELS
 from ptl_cli.rectification.corners import rectangle_from_corners
 from ptl_cli.rectification.lines.directions import Directions
 from ptl_cli.rectification.page.outline import Outline

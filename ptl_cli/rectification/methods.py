@@ -12,7 +12,7 @@ from ptl_cli.geometry.camera import Camera
 from ptl_cli.geometry.homography import Size, affine, local_affine, project, rescaled, resize_matrix
 from ptl_cli.geometry.polygons import area, overlap
 from ptl_cli.images.colours import Colour, as_pixel
-from ptl_cli.images.read import MOST_PIXELS
+from ptl_cli.images.formats import MOST_PIXELS
 from ptl_cli.images.warp import warp_image
 from ptl_cli.rectification.corners import rectangle_from_corners
 from ptl_cli.rectification.options import Scale

@@ -1,6 +1,7 @@
 """What a user may choose about a fit. Light enough for `--help` to import."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, fields
 from typing import Literal, get_args
 
 from ptl_cli.errors import InputError, require_choice
@@ -10,6 +11,8 @@ Solver = Literal["gauss-newton", "adam"]
 Search = Literal["auto", "page", "lines"]
 Scale = float | Literal["auto"]
 MOST_LAYERS = 8
+_GUIDES = "reference", "corners", "using", "method"  # each says what to straighten by
+_FOR_A_REFERENCE = "page", "mask", "motion", "solver", "stack", "shared"
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,26 @@ class FitOptions:
             raise InputError(
                 "the adam solver trains whole PT layers, so its motion is a homography"
             )
+
+    @property
+    def given(self) -> list[str]:
+        """The names of the options that differ from their defaults."""
+        return [one.name for one in fields(self) if getattr(self, one.name) != one.default]
+
+
+def check_combination(given: Collection[str], by_lines: bool = False, prefix: str = "") -> None:
+    """Refuse options that contradict each other. `given` names those that the user gave.
+
+    The command and the function have the same options, and `prefix` spells them as flags.
+    """
+    guides = [prefix + name for name in _GUIDES if name in given]
+    if len(guides) > 1:
+        raise InputError(f"give only one of {' and '.join(guides)}")
+    if "aspect" in given and ("reference" in given or "using" in given or by_lines):
+        raise InputError(f"{prefix}aspect goes with {prefix}corners, or with a page that is found")
+    for name in _FOR_A_REFERENCE:
+        if name in given and "reference" not in given:
+            raise InputError(f"{prefix}{name} can only go with {prefix}reference")
 
 
 def parse_scale(scale: str | float) -> Scale:

@@ -9,6 +9,7 @@ import numpy as np
 from ptl_cli.geometry.homography import Size, affine
 from ptl_cli.geometry.polygons import area, clipped
 from ptl_cli.geometry.straight import sides_of
+from ptl_cli.parallel import one_blas_thread
 from ptl_cli.rectification.borders import inside_borders
 from ptl_cli.rectification.framing import Found, by_lines, by_outline, unchanged
 from ptl_cli.rectification.lines.directions import Directions, find_directions
@@ -22,7 +23,6 @@ from ptl_cli.rectification.page.silhouette import silhouette
 from ptl_cli.rectification.photo import Photo
 from ptl_cli.rectification.result import Rectified
 from ptl_cli.rectification.scans import without_pictures
-from ptl_cli.threads import one_blas_thread
 
 _SHORTEST_SIDE = 32
 _MOSTLY_PAPER, _NEARLY_ALL, _SMALL, _TINY = 0.7, 0.95, 1 / 4, 1 / 8  # of the frame

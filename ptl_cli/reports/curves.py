@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ptl_cli.images.picture import Picture
+from ptl_cli.text import one_line
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,7 +20,7 @@ def draw_curves(history: Sequence["Epoch"], title: str) -> Picture:
     from matplotlib.ticker import MaxNLocator, PercentFormatter
 
     figure = Figure(figsize=(9, 3.6), dpi=110, layout="constrained")
-    figure.suptitle(title, parse_math=False)
+    figure.suptitle(one_line(title), parse_math=False)
     epochs = [epoch.epoch for epoch in history]
     for axes, metric in zip(figure.subplots(1, 2), ("loss", "accuracy"), strict=True):
         for split, label in (("train", "training batches"), ("val", "validation")):
@@ -70,7 +71,7 @@ def draw_sweep(strengths: Sequence[float], accuracies: Sequence[float], title: s
     from matplotlib.ticker import PercentFormatter
 
     figure = Figure(figsize=(6, 3.8), dpi=110, layout="constrained")
-    figure.suptitle(title, parse_math=False)
+    figure.suptitle(one_line(title), parse_math=False)
     axes = figure.subplots()
     axes.plot(strengths, accuracies, marker="o", clip_on=False)
     axes.set(xlabel="strength of the distortion", ylabel="accuracy", ylim=(0, 1))

@@ -68,12 +68,12 @@ def _draw_panel(panel: Panel, label_width: int) -> Image.Image:
         [_LINE * (1 + bool(panel.columns)), *(height + _GAP for height in heights)]
     ).tolist()
 
-    title_font = _font(bold=True)
+    title, title_font = "".join(map(_drawable, panel.title)), _font(bold=True)
     image = Image.new(
-        "RGB", (max(lefts[-1], round(title_font.getlength(panel.title))), tops[-1]), "white"
+        "RGB", (max(lefts[-1], round(title_font.getlength(title))), tops[-1]), "white"
     )
     pen = ImageDraw.Draw(image)
-    pen.text((0, 0), panel.title, INK, title_font)
+    pen.text((0, 0), title, INK, title_font)
     for (heading, colour), left, width in zip(panel.columns, lefts, widths, strict=False):
         pen.text((left + width / 2, tops[0] - _GAP), heading, colour, title_font, anchor="ms")
     for (label, _), row, top, height in zip(panel.rows, tiles, tops, heights, strict=False):

@@ -13,7 +13,8 @@ from safetensors import numpy as safetensors
 
 from ptl_cli import __version__
 from ptl_cli.errors import InputError, check_version
-from ptl_cli.outputs import check_folder, check_replaceable, write_file, writing_csv, writing_folder
+from ptl_cli.results.files import csv_writer, write_file, writing_file
+from ptl_cli.results.output_folder import RUN, OutputFolder
 
 VERSION = 4
 HOME = Path("runs")  # where runs go unless they are named
@@ -21,7 +22,6 @@ HOME = Path("runs")  # where runs go unless they are named
 SETTINGS, MODEL, DATA = "run.json", "model.safetensors", "data.safetensors"
 METRICS, CURVES, VIEWS = "metrics.csv", "curves.png", "views.png"
 CHECKPOINT, HELD_OUT = "latest.pt", "held-out.json"
-_FILES = list(map(Path, (SETTINGS, MODEL, DATA, METRICS, CURVES, VIEWS, CHECKPOINT, HELD_OUT)))
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Run:
         self.write(name, safetensors.save(contiguous))
 
     def write_metrics(self, rows: Sequence[Mapping[str, Any]]) -> None:
-        with writing_csv(self.path / METRICS) as table:
+        with writing_file(self.path / METRICS) as aside, csv_writer(aside) as table:
             table.writerow(rows[0])
             table.writerows([row[key] for key in rows[0]] for row in rows)
 
@@ -87,30 +87,20 @@ def open_run(path: Path) -> Run:
 def newest_run() -> Path:
     """In this folder, or in its `runs`."""
     found = [*Path().glob(SETTINGS), *Path().glob(f"*/{SETTINGS}"), *HOME.glob(f"*/{SETTINGS}")]
-    runs = [file for file in found if not file.parent.name.startswith(".") and _is_run(file.parent)]
+    runs = [
+        file
+        for file in found
+        if not file.parent.name.startswith(".") and RUN.describes(file.parent)
+    ]
     if not runs:
         raise InputError("no run here; make one with `ptl train`, or name one")
     return max(runs, key=lambda file: file.stat().st_mtime_ns).parent
 
 
-def check_destination(path: Path, overwrite: bool, inputs: Sequence[Path]) -> None:
-    check_folder(path, overwrite, inputs)
-    check_replaceable(path, _FILES, ours=_FILES if _is_run(path) else [])
-
-
 @contextmanager
-def writing_run(path: Path, settings: Mapping[str, Any]) -> Iterator[Run]:
-    """Gives a run to fill, which replaces any earlier one at `path` only once it is filled."""
-    with writing_folder(path, replaces=_FILES) as aside:
+def writing_run(output: OutputFolder, settings: Mapping[str, Any]) -> Iterator[Run]:
+    """Give a run to fill, which replaces any earlier one only once it is filled."""
+    with output.writing() as aside:
         run = Run(aside, {"version": VERSION, "ptl": __version__, **settings})
         yield run
         run.update()
-        # First, or a stop could leave it in the new run.
-        (path / CHECKPOINT).unlink(missing_ok=True)
-
-
-def _is_run(path: Path) -> bool:
-    try:
-        return "ptl" in open_run(path).settings
-    except (InputError, OSError):
-        return False

@@ -6,9 +6,8 @@ padded and then flattened, so that a neighbour is an offset and each step is one
 
 import numpy as np
 
-from ptl_cli.batch import slices
 from ptl_cli.native.deformation_kernel import PAD, compiled_match
-from ptl_cli.tangent.parallel import in_parallel
+from ptl_cli.parallel import map_matrix_work, slices
 
 _CACHED_VALUES = 2**15
 _ROWS_AT_A_TIME = 16
@@ -32,7 +31,7 @@ def deformation_distances(
                 theirs = _gradients(columns[picks[row, part]] - background)
                 match(ours, theirs, height, width, scratch, squares[row, part])
 
-    list(in_parallel(measure, slices(len(rows), _ROWS_AT_A_TIME)))
+    list(map_matrix_work(measure, slices(len(rows), _ROWS_AT_A_TIME)))
     return np.sqrt(squares / rows[0].size)
 
 

@@ -6,7 +6,7 @@ planes take off it, and that needs only Pg, Qg and PQ'. Pairs lie along the last
 
 import numpy as np
 
-from ptl_cli.batch import slices
+from ptl_cli.parallel import slices
 from ptl_cli.tangent.options import Variant
 from ptl_cli.tangent.planes import Planes
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ptl_cli.batch import slices
+from ptl_cli.parallel import slices
 
 _DIRECTIONS, _CELLS = 8, 6  # cells along each side
 _CACHED_VALUES = 2**16

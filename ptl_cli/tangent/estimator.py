@@ -11,11 +11,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from ptl_cli.batch import OnProgress, ignore_progress
 from ptl_cli.datasets.dataset import Examples
 from ptl_cli.errors import InputError
 from ptl_cli.geometry.homography import Size
 from ptl_cli.images.picture import with_channels
+from ptl_cli.progress import OnProgress, ignore_progress
 from ptl_cli.tangent.arrays import as_images, as_numbers, check_scales
 from ptl_cli.tangent.options import DistanceOptions, Variant
 from ptl_cli.tangent.pairwise import Metric

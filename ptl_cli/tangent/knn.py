@@ -7,9 +7,10 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptl_cli.batch import OnProgress, Progress, ignore_progress, slices
 from ptl_cli.datasets.dataset import Examples
 from ptl_cli.errors import InputError
+from ptl_cli.parallel import slices
+from ptl_cli.progress import OnProgress, Progress, ignore_progress
 from ptl_cli.tangent.deformation import deformation_distances
 from ptl_cli.tangent.estimator import Arrays, TangentClassifier, Trial
 from ptl_cli.tangent.motions import background_of

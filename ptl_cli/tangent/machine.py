@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from sklearn.svm import SVC
 
-from ptl_cli.batch import slices
+from ptl_cli.parallel import slices
 
 _BAND_ENTRIES = 2**22
 

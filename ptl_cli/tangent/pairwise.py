@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptl_cli.batch import OnProgress, Progress, ignore_progress, slices
+from ptl_cli.parallel import map_matrix_work, slices
+from ptl_cli.progress import OnProgress, Progress, ignore_progress
 from ptl_cli.tangent.distances import between_all, between_listed
 from ptl_cli.tangent.options import Variant
-from ptl_cli.tangent.parallel import in_parallel
 from ptl_cli.tangent.planes import Planes
 from ptl_cli.tangent.space import Space
 
@@ -88,7 +88,7 @@ class Metric:
             ends = pairs // picks.shape[1], places[pairs] - tile.start
             squares[pairs] = between_listed(first, second, *ends, self.variant)
 
-        list(in_parallel(measure, slices(len(needed), self._tiling(origin).side)))
+        list(map_matrix_work(measure, slices(len(needed), self._tiling(origin).side)))
         return squares.reshape(picks.shape)
 
     def _strips(
@@ -107,9 +107,9 @@ class Metric:
 
         for band in slices(len(columns), held):
             parts = [columns[band][tile] for tile in slices(band.stop - band.start, side)]
-            tiles = list(in_parallel(partial(self._column_planes, origin=origin), parts))
+            tiles = list(map_matrix_work(partial(self._column_planes, origin=origin), parts))
             downs = slices(band.stop if mirrors else len(rows), side)
-            strips = in_parallel(partial(strip_of, tiles, band.start), downs)
+            strips = map_matrix_work(partial(strip_of, tiles, band.start), downs)
             for strip, down in zip(strips, downs, strict=True):
                 yield down, slice(band.stop - strip.shape[1], band.stop), strip
                 done += strip.size

@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 
-from ptl_cli.batch import slices
+from ptl_cli.parallel import slices
 from ptl_cli.tangent.space import Space
 
 NEGLIGIBLE = 1e-4  # of the image's length: a shorter direction among its tangents is rounding

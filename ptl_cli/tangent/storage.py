@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ptl_cli.batch import slices
+from ptl_cli.parallel import slices
 from ptl_cli.runs.folder import MODEL, Run
 from ptl_cli.tangent.arrays import as_unit
 from ptl_cli.tangent.estimator import Arrays, TangentClassifier

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptl_cli.batch import OnProgress, in_stage, slices
 from ptl_cli.datasets.dataset import Examples
 from ptl_cli.errors import InputError
+from ptl_cli.parallel import slices
+from ptl_cli.progress import OnProgress, in_stage
 from ptl_cli.tangent.edges import edge_histograms, squared_distances
 from ptl_cli.tangent.estimator import Arrays, TangentClassifier, Trial
 from ptl_cli.tangent.machine import scores, solve

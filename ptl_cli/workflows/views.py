@@ -6,17 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ptl_cli.batch import page_name
-from ptl_cli.datasets.sources import load_pages
 from ptl_cli.errors import InputError
-from ptl_cli.images.formats import format_of
 from ptl_cli.images.picture import Picture
-from ptl_cli.images.write import write_pages
+from ptl_cli.images.write import OutputFigure
+from ptl_cli.inputs.collection import load_pages, paths_read
 from ptl_cli.networks.inspection import LayerViews, inspect_layers
 from ptl_cli.networks.network import Network
-from ptl_cli.outputs import check_file, free_name
 from ptl_cli.reports.views import draw_views
 from ptl_cli.runs.folder import DATA, Run
+from ptl_cli.text import one_line, page_name
 
 MOST_ROWS = 64
 
@@ -31,9 +29,7 @@ def show_views(
     run: Run, sources: Sequence[str], places: Sequence[str], output: Path | None, overwrite: bool
 ) -> Views:
     """Draw the layers at `places`, or all, on `sources`, or on the examples that the run holds."""
-    output = output or free_name("views", ".png")
-    check_file(output, overwrite, map(Path, sources))
-    format_of(output)
+    figure = OutputFigure(output, overwrite, paths_read(sources), "views.png")
     if run.settings.get("kind") == "tangent":
         raise InputError(f"{run.path} is a tangent model, which has no views; name a network's run")
     network = Network.load(run)
@@ -47,8 +43,7 @@ def show_views(
     layers = [
         layer for layer in inspect_layers(network, images) if layer.at in (places or available)
     ]
-    write_pages(output, [draw_views(layers, labels)])
-    return Views(output, layers)
+    return Views(figure.draw(draw_views(layers, labels)), layers)
 
 
 def draw_stored_examples(run: Run, network: Network) -> Picture:
@@ -69,7 +64,9 @@ def _given_images(network: Network, sources: Sequence[str]) -> tuple[np.ndarray,
         pages = load_pages(source)
         for number, page in enumerate(pages, 1):
             images.append(network.preprocessing.prepared(page))
-            labels.append(page_name(Path(source).name, number if len(pages) > 1 else None))
+            labels.append(
+                page_name(one_line(Path(source).name), number if len(pages) > 1 else None)
+            )
         if len(images) > MOST_ROWS:
             raise InputError(f"over the limit of {MOST_ROWS} images in one grid, at {source}")
     return np.stack(images), labels

@@ -336,4 +336,4 @@ def test_a_preview_draws_the_labels_and_writes_nothing_else(ptl, refused):
     labelled = cv2.imread(ptl("distort", "in", "--preview", "-o", "out", "--json").json["output"])
     top, bottom = np.array_split(np.ptp(labelled, axis=2) > 50, 2)
     assert (np.ptp(bare, axis=2).max(), top.any(), bottom.any()) == (0, True, True)
-    assert sorted(map(str, Path().iterdir())) == ["in", "in-preview-2.png", "in-preview.png"]
+    assert sorted(map(str, Path().glob("[!.]*"))) == ["in", "in-preview-2.png", "in-preview.png"]

@@ -11,8 +11,7 @@ from distorted_sets import assert_made_by, contents, photo, record, save_set
 from PIL import Image
 from torchvision import datasets
 
-from ptl_cli import batch
-from ptl_cli.workflows.distort import folder_plan, folders
+from ptl_cli.workflows.distort import folder_plan
 from ptl_cli.workflows.distort import source as distorting
 
 
@@ -67,12 +66,11 @@ def test_a_folder_is_mirrored_with_its_matrices(ptl):
     )
 
 
-def test_the_same_bytes_for_any_number_of_workers(ptl, monkeypatch):
+def test_the_same_bytes_for_any_number_of_workers(ptl):
     for number in range(12):
         photo(f"in/{number}.jpg", seed=number)
     for workers in (1, 5):
-        monkeypatch.setattr(batch, "usable_cores", lambda workers=workers: workers)
-        ptl("distort", "in", "-o", workers, "--copies", 2)
+        ptl("distort", "in", "-o", workers, "--copies", 2, "--jobs", workers)
     ptl("distort", "in", "-o", "other", "--copies", 2, "--seed", 1)
     assert len(contents("1")) == 25
     assert contents("1") == contents("5") != contents("other")
@@ -120,6 +118,7 @@ def test_overwrite_removes_only_what_ptl_wrote(ptl, refused):
     refused("distort", "in", "-o", "out", cause="--overwrite")
     assert ptl("distort", "in", "-o", "out", "--overwrite").status == 0
     assert sorted(path.name for path in Path("out").iterdir()) == [
+        ".ptl-journal",
         "homographies.jsonl",
         "mine.png",
         "new",
@@ -129,40 +128,29 @@ def test_overwrite_removes_only_what_ptl_wrote(ptl, refused):
     assert np.array_equal(Image.open("out/mine.png"), mine)
 
 
-def interrupted(ptl, monkeypatch, *arguments):
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(folders, "Progress", interrupt)
-        outcome = ptl("distort", *arguments)
-    assert outcome.status == 130
-
-
-def test_an_interruption_leaves_the_earlier_output_whole(ptl, monkeypatch):
+def test_a_stopped_job_is_not_taken_for_a_whole_set(ptl, refused, stopped):
     photo("in/a.png")
     ptl("distort", "in", "-o", "out")
     before = contents("out")
-    interrupted(ptl, monkeypatch, "in", "-o", "out", "--overwrite", "--seed", 1)
-    assert before.items() < contents("out").items()
+    stopped("distort", "in", "-o", "out", "--overwrite", "--seed", 1)
+    assert not Path("out/homographies.jsonl").exists()
+    refused("tdist", "out", cause="out is unfinished")
     ptl("distort", "in", "-o", "out", "--overwrite")
     assert contents("out") == before
 
 
-def test_a_stopped_job_resumes_to_the_same_bytes(ptl, monkeypatch):
+def test_a_stopped_job_resumes_to_the_same_bytes(ptl, stopped):
     for number in range(100):
         photo(f"in/{number:02}.jpg", seed=number)
-    interrupted(ptl, monkeypatch, "in", "-o", "out")
-    assert not Path("out").exists()
-    (aside,) = Path().glob(".ptl-*")
-    (aside / "03.jpg").write_bytes(b"")
-    with (aside / ".journal").open("a") as journal:
-        journal.write('{"number": 40, "cop')
+    stopped("distort", "in", "--jobs", 1)
+    Path("in-distorted/03.jpg").write_bytes(b"")  # as a power cut may leave it
+    with Path("in-distorted/.ptl-journal").open("a") as journal:
+        journal.write('[1,"40.jpg",{"40')
     photo("in/05.jpg", seed=500)
-    assert "Resuming after 30 of 100" in ptl("distort", "in", "-o", "out").stderr
+    assert "Resuming after 30 of 100" in ptl("distort", "in").stderr
     ptl("distort", "in", "-o", "whole")
-    assert contents("out") == contents("whole")
-    assert sorted(path.name for path in Path().iterdir()) == ["in", "out", "whole"]
+    assert contents("in-distorted") == contents("whole")
+    assert sorted(path.name for path in Path().iterdir()) == ["in", "in-distorted", "whole"]
 
 
 def test_many_files_are_warped_as_few_are(ptl, monkeypatch):
@@ -170,7 +158,7 @@ def test_many_files_are_warped_as_few_are(ptl, monkeypatch):
         photo(f"in/{number}.png", (20 + number % 3, 16), seed=number)
     ptl("distort", "in", "-o", "few", "--fill", "teal")
     monkeypatch.setattr(distorting, "_MANY_BYTES", 0)
-    monkeypatch.setattr(folder_plan, "_CHUNK_FILES", 1)  # enough chunks for processes
+    monkeypatch.setattr(folder_plan, "_BATCH_FILES", 1)  # enough batches for processes
     ptl("distort", "in", "-o", "many", "--fill", "teal")
     assert record("few") == record("many")
     for line in record("few"):
@@ -345,9 +333,9 @@ def test_no_network_is_one_line_with_the_fix(ptl, monkeypatch):
         ("a.png --fill blurple", "blurple"),
         ("a.png --preset nope", "paper-mnist"),
         ("a.png --preset paper-mnist --strength 0.1", "not both"),
-        (". -o in --overwrite", "holds some of the input"),
+        (". -o in --overwrite", "in holds the input"),
         ("a.png --matrix 1,0,0,0,1,0,-.07,0,1 --keep-in-frame", "horizon"),
-        ("in -o in --overwrite", "also an input"),
+        ("in -o in --overwrite", "in holds the input"),
         ("in -o . --overwrite", "holds the input"),
         ("empty", "no images"),
         ("digits -o out.png", ".npz"),

@@ -175,7 +175,11 @@ def test_a_run_of_an_earlier_version_opens_whole(ptl, version, places):
     old = STORED / f"run-version-{version}"
     for split in ("val", "test"):
         result = ptl("eval", old, "--split", split, "--json").json
-        assert result["accuracy"] == settings(old)["results"][f"{split}_accuracy"]
+        # Version 1's images were distorted through a filter that blurred them slightly more.
+        expected, slack = settings(old)["results"][f"{split}_accuracy"], 0.015 * (version == 1)
+        assert result["accuracy"] == pytest.approx(expected, rel=0, abs=slack)
+    if version == 1:  # on images that no filter touches, it scores exactly as under 0.3.0
+        assert ptl("eval", old, "--distort", "none", "--json").json["accuracy"] == 332 / 359
     assert [layer["at"] for layer in ptl("views", old, "--json").json["layers"]] == places
 
 

@@ -10,7 +10,6 @@ import pypdfium2
 import pytest
 from PIL import Image
 
-from ptl_cli import batch
 from ptl_cli.datasets.named import load_named
 from scenes.pairs import blank_form, corner_error, form_photo, point_error, texture
 
@@ -107,16 +106,10 @@ def test_a_folder_is_mirrored_recorded_and_resumed(ptl, refused):
     assert Image.open("in/out/a.jpg.png").size == (200, 150)
 
 
-def test_an_interrupted_job_resumes(ptl, monkeypatch):
+def test_an_interrupted_job_resumes(ptl, stopped):
     for number in range(4):
         save(f"in/{number}.png", posed())
-
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(batch, "Progress", interrupt)
-        assert ptl("rectify", "in", "--reference", "ref.png").status == 130
+    stopped("rectify", "in", "--reference", "ref.png", "--jobs", 1)
     assert len(json.loads(Path("in-rectified/results.json").read_text())["results"]) == 1
     assert "4 ok" in ptl("rectify", "in", "--reference", "ref.png", "--resume").stdout
 
@@ -130,6 +123,7 @@ def test_overwrite_removes_only_earlier_results(ptl, refused):
     save("out/mine.png", other())
     ptl(*command)
     assert sorted(path.name for path in Path("out").iterdir()) == [
+        ".ptl-journal",
         "a.png",
         "mine.png",
         "results.json",
@@ -265,7 +259,9 @@ def test_resume_does_not_take_the_place_of_a_namesakes_result(ptl, refused):
     save("tuesday/a.png", REFERENCE)
     flags = "--reference", "ref.png", "-o", "out", "--resume"
     ptl("rectify", "monday", *flags)
-    refused("rectify", "tuesday", *flags, cause="out/a.png is the result of monday/a.png")
+    refused(
+        "rectify", "tuesday", *flags, cause=f"out/a.png is the result of {Path.cwd()}/monday/a.png"
+    )
     Path("out/a.png").write_text("done already")
     assert ptl("rectify", Path("monday").absolute(), *flags).status == 0
     assert Path("out/a.png").read_text() == "done already"

@@ -88,6 +88,7 @@ def test_a_record_from_before_methods_could_be_chosen_still_resumes(ptl):
     assert ptl("rectify", *flags, "-o", "out").status == 0
     record = json.loads(Path("out/results.json").read_text())
     del record["recipe"]["method"]
+    Path("out/.ptl-journal").unlink()
     Path("out/results.json").write_text(json.dumps(record))
     assert ptl("rectify", *flags, "-o", "out", "--resume").status == 0
 

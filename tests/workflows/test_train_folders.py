@@ -11,10 +11,11 @@ import pytest
 from photo_sets import CLASSES, photo, save, save_classes, settings
 from PIL import Image
 
-from ptl_cli.datasets import labelled
 from ptl_cli.datasets.groups import by_stem, joined
 from ptl_cli.datasets.splits import hold_out
+from ptl_cli.distortion.posed import list_labelled
 from ptl_cli.images.picture import Picture
+from ptl_cli.inputs import labelled
 from ptl_cli.networks.preprocessing import Preprocessing
 
 QUICK = ["--epochs", 1, "--layer", "none", "--json"]
@@ -62,7 +63,7 @@ def test_a_class_that_cannot_be_read_stops_the_run(ptl):
 def test_a_class_may_be_named_train():
     for name in ("bus", "train", "test"):
         save(f"vehicles/{name}/a.png", photo(0, 0))
-    assert labelled.list_labelled("vehicles")["train"].labels == ["bus", "test", "train"]
+    assert list_labelled("vehicles")["train"].labels == ["bus", "test", "train"]
 
 
 def test_bursts_copies_and_groups_stay_on_one_side(ptl, rng):

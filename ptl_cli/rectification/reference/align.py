@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from ptl_cli.geometry.homography import frame_corners, project, resize_matrix
+from ptl_cli.parallel import one_blas_thread
 from ptl_cli.rectification.options import FitOptions, Motion
 from ptl_cli.rectification.reference.gauss_newton import fit, level_areas
 from ptl_cli.rectification.reference.overlay import NoOverlap, Pair
 from ptl_cli.rectification.reference.search import NOTHING, Alignment, rank, search, whole_area
 from ptl_cli.rectification.reference.verdict import CHECK_AREA, check
-from ptl_cli.threads import one_blas_thread
 
 _SCOUTS = 8  # pairs that are aligned one by one, to start a shared fit
 _JOINT_PAIRS = 256  # more would not sharpen a shared fit

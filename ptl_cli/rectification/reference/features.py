@@ -17,8 +17,8 @@ from ptl_cli.geometry.homography import (
     resize_matrix,
     rotation,
 )
+from ptl_cli.parallel import map_or_raise
 from ptl_cli.rectification.reference.prepared import Prepared
-from ptl_cli.threads import side_by_side
 
 _PIXELS_A_FEATURE = 160
 
@@ -48,7 +48,7 @@ def find_features(images: Sequence[Prepared], side: int, tilts: Sequence[float])
         (one, scale, *view) for one, scale in zip(images, scales, strict=True) for view in views
     ]
     # SIFT spreads poorly over threads by itself.
-    found = iter(side_by_side(lambda job: job[0].remember(job[1:], partial(_detect, *job)), jobs))
+    found = iter(map_or_raise(lambda job: job[0].remember(job[1:], partial(_detect, *job)), jobs))
     joined = [map(np.concatenate, zip(*islice(found, len(views)), strict=True)) for _ in images]
     return [
         Features(points, frames, descriptors, 1 / scale)

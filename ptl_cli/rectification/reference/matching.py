@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
+from ptl_cli.parallel import map_or_raise
 from ptl_cli.rectification.reference.features import Features
-from ptl_cli.threads import side_by_side
 
 _RATIO = 0.85  # of the best match's distance to that of the best one elsewhere
 _CHUNK = 512
@@ -17,7 +17,7 @@ def match(first: Features, second: Features) -> tuple[Features, Features]:
     if min(len(first.points), len(second.points)) < 2:
         return first.subset(np.arange(0)), second.subset(np.arange(0))
     chunks = np.split(first.descriptors, range(_CHUNK, len(first.points), _CHUNK))
-    nearest = side_by_side(partial(_nearest, others=second), chunks)
+    nearest = list(map_or_raise(partial(_nearest, others=second), chunks))
     partners, ratios = map(np.concatenate, zip(*nearest, strict=True))
     order = np.argsort(ratios, kind="stable")[: np.count_nonzero(ratios < _RATIO)]
     for features, index in ((first, np.arange(len(partners))), (second, partners)):

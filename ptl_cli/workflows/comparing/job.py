@@ -6,17 +6,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ptl_cli.batch import OnProgress, ignore_progress, in_stage
-from ptl_cli.datasets.sources import output_stem
 from ptl_cli.errors import InputError, PtlError, check_version
 from ptl_cli.images.write import write_pages
+from ptl_cli.inputs.names import output_stem
 from ptl_cli.networks.inspection import inspect_layers
 from ptl_cli.networks.network import Network
 from ptl_cli.networks.team import current_team
 from ptl_cli.networks.training import Diverged
-from ptl_cli.outputs import check_writable, free_name, write_file
+from ptl_cli.progress import OnProgress, ignore_progress, in_stage
 from ptl_cli.reports.curves import draw_errors
 from ptl_cli.reports.views import draw_outputs
+from ptl_cli.results.files import is_empty_folder, write_file
+from ptl_cli.results.locks import claimed_folder
 from ptl_cli.runs.folder import DATA, SETTINGS, Run, open_run
 from ptl_cli.workflows.comparing.grid import Row
 from ptl_cli.workflows.comparing.table import Line, write_tables
@@ -24,7 +25,7 @@ from ptl_cli.workflows.training.choice import choose_model
 from ptl_cli.workflows.training.job import checked_source, train
 from ptl_cli.workflows.training.network import new_network
 from ptl_cli.workflows.training.options import TrainOptions, flag
-from ptl_cli.workflows.training.record import Outcome, given_as_json
+from ptl_cli.workflows.training.record import TrainingOutcome, given_as_json
 from ptl_cli.workflows.training.resuming import resume
 
 VERSION = 1
@@ -45,11 +46,16 @@ def compare(
     """
     if not options.is_network or current_team().size > 1:
         raise InputError("a comparison is of networks, in one process")
-    output = output or free_name(f"{output_stem(options.source)}-compare")
+    with claimed_folder(output, f"{output_stem(options.source)}-compare") as (folder, _):
+        return folder, *_compare_in(folder, options, rows, seeds, on_progress)
+
+
+def _compare_in(
+    output: Path, options: TrainOptions, rows: Sequence[Row], seeds: int, on_progress: OnProgress
+) -> tuple[list[Line], set[str]]:
     recipe = {
         name: one for name, one in given_as_json(options).items() if name not in ("device", "seed")
     }
-    check_writable(output)
     # An earlier run sets the recipe, since the defaults may have changed with ptl's version.
     like = next((open_run(file.parent) for file in output.glob(f"*/seed-*/{SETTINGS}")), None)
     all_rows = list(dict.fromkeys([*_earlier_rows(output, recipe, has_runs=bool(like)), *rows]))
@@ -74,12 +80,12 @@ def compare(
     if not any(line.runs for line in table):
         raise PtlError("no run finished; try a lower --lr, in another folder")
     _draw(output, [line for line in shown if line.runs])
-    return output, table, failures
+    return table, failures
 
 
 def _earlier_rows(output: Path, recipe: dict[str, object], has_runs: bool) -> list[Row]:
     """Refuses a folder that is no comparison, or has runs under another recipe."""
-    if not output.exists() or (output.is_dir() and not any(output.iterdir())):
+    if is_empty_folder(output):
         return []
     try:
         record = json.loads((output / _RECORD).read_bytes())
@@ -118,7 +124,7 @@ def _for_row(options: TrainOptions, row: Row) -> TrainOptions:
 
 def _trained(
     options: TrainOptions, path: Path, on_progress: OnProgress, like: Run | None
-) -> Outcome | None:
+) -> TrainingOutcome | None:
     try:
         if (path / SETTINGS).exists():
             return resume(path, options, set(options.given), on_progress)

@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from ptl_cli.outputs import write_file, writing_csv
+from ptl_cli.results.files import csv_writer, write_file, writing_file
 from ptl_cli.runs.folder import Run
 from ptl_cli.workflows.comparing.grid import Row
 
@@ -53,7 +53,7 @@ def as_markdown(table: Sequence[Line]) -> list[str]:
 
 def write_tables(folder: Path, table: Sequence[Line]) -> None:
     write_file(folder / "table.md", "\n".join([*as_markdown(table), ""]).encode())
-    with writing_csv(folder / "table.csv") as rows:
+    with writing_file(folder / "table.csv") as aside, csv_writer(aside) as rows:
         rows.writerow(table[0].fields())
         rows.writerows(line.fields().values() for line in table)
 

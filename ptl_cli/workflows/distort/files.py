@@ -11,7 +11,6 @@ import numpy as np
 from ptl_cli.annotations import masks, yolo
 from ptl_cli.annotations.layout import Layout
 from ptl_cli.annotations.naming import label_name
-from ptl_cli.datasets.distorting.record import matrix_fields
 from ptl_cli.distortion.settings import Distortion
 from ptl_cli.errors import InputError
 from ptl_cli.geometry.homography import Size
@@ -19,11 +18,14 @@ from ptl_cli.geometry.shapes import MIN_VISIBLE, Move
 from ptl_cli.images.picture import Picture
 from ptl_cli.images.read import read_pages
 from ptl_cli.images.write import encode_pages
+from ptl_cli.results.records import matrix_fields
 
 Save = Callable[[str, bytes], None]
 
 
-class Task(NamedTuple):
+class Copies(NamedTuple):
+    """The copies that are to be made of one image."""
+
     name: str
     outputs: list[str]  # one for each copy
     poses: np.ndarray
@@ -52,7 +54,7 @@ class Distorter:
         target = self.distortion.kind.output_size(size)
         return Move(np.asarray(matrix), size, target, self.min_visible)
 
-    def distort(self, task: Task, save: Save) -> Made:
+    def distort(self, task: Copies, save: Save) -> Made:
         pages, made = self.read(self.root / task.name), Made()
         size = Size.of(pages[0].pixels)
         warp = partial(self.distortion.of_page, compiled=self.compiled)

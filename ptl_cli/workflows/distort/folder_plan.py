@@ -1,8 +1,7 @@
 """Which files of a folder become which outputs, in which poses."""
 
-import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,10 +9,11 @@ import numpy as np
 
 from ptl_cli.annotations.naming import copy_names, label_name
 from ptl_cli.datasets.dataset import SPLITS, split_named
-from ptl_cli.datasets.distorting.record import RECORD
-from ptl_cli.workflows.distort.files import Distorter, Task
+from ptl_cli.results.files import checksum
+from ptl_cli.results.result_folder import Task
+from ptl_cli.workflows.distort.files import Copies, Distorter
 
-_CHUNK_FILES, _CHUNK_BYTES = 32, 2**20
+_BATCH_FILES, _BATCH_BYTES = 32, 2**20
 
 
 @dataclass
@@ -24,6 +24,11 @@ class FolderPlan:
     @property
     def images(self) -> list[str]:
         return self.distorter.layout.images
+
+    @property
+    def shared_labels(self) -> list[str]:
+        """The label files that belong to many images, or to the whole set."""
+        return [*self.distorter.layout.cocos, *self.distorter.layout.carried]
 
     @cached_property
     def poses(self) -> np.ndarray:
@@ -40,49 +45,41 @@ class FolderPlan:
 
     @cached_property
     def file_sizes(self) -> np.ndarray:
-        return np.fromiter((self._state(name)[0] for name in self.images), np.int64)
+        return np.fromiter((_size(f"{self.distorter.root}/{name}") for name in self.images), int)
 
-    def key(self) -> str:
-        """Differs whenever the outputs' names or poses, or the settings, do."""
-        own, layout = self.distorter, self.distorter.layout
-        settings = own.root.resolve(), own.distortion, own.min_visible, own.mask_fill, own.compiled
-        hashed = hashlib.sha1(ascii((settings, layout.keypoints)).encode(), usedforsecurity=False)
-        for name in self.images:
-            hashed.update(ascii([name, *layout.own_labels(name), *layout.cocos_of(name)]).encode())
-        return hashed.hexdigest()[:12]
+    def copies(self, number: int) -> Copies:
+        name = self.images[number]
+        outputs = copy_names(self._renamed(name), self.distorter.distortion.copies)
+        return Copies(name, outputs, self.poses[number])
 
     def task(self, number: int) -> Task:
-        return Task(self.images[number], self._outputs(self.images[number]), self.poses[number])
+        """Describe one image to the result folder, which then knows when it must be done again."""
+        name, outputs, poses = self.copies(number)
+        labels = self.distorter.layout.own_labels(name)
+        reads = [f"{self.distorter.root}/{file}" for file in (name, *labels)]
+        names = outputs + [label_name(label, name, one) for one in outputs for label in labels]
+        return Task(name, reads, names, poses.tobytes() + ascii(names).encode() + self._variant)
 
-    def stamp(self, number: int) -> list[int]:
-        """Changes when the image or its labels do."""
-        image, layout = self.images[number], self.distorter.layout
-        names = image, *layout.own_labels(image), *layout.cocos_of(image)
-        return [value for name in names for value in self._state(name)]
+    def batches(self, numbers: Sequence[int]) -> list[list[int]]:
+        """Divide the images into runs of about equal work."""
+        work = np.maximum(self.file_sizes[list(numbers)], _BATCH_BYTES // _BATCH_FILES)
+        before = (np.cumsum(work) - work) * self.distorter.distortion.copies // _BATCH_BYTES
+        runs = np.split(np.array(numbers, int), np.flatnonzero(np.diff(before)) + 1)
+        return [run.tolist() for run in runs if len(run)]
 
-    def chunks(self, numbers: np.ndarray) -> list[np.ndarray]:
-        """Of about equal work."""
-        work = np.maximum(self.file_sizes[numbers], _CHUNK_BYTES // _CHUNK_FILES)
-        before = (np.cumsum(work) - work) * self.distorter.distortion.copies // _CHUNK_BYTES
-        return np.split(numbers, np.flatnonzero(np.diff(before)) + 1) if len(numbers) else []
-
-    def output_names(self) -> Iterator[str]:
-        layout = self.distorter.layout
-        yield from (RECORD, *layout.cocos, *layout.carried)
-        for name in self.images:
-            for output in self._outputs(name):
-                yield output
-                yield from (label_name(label, name, output) for label in layout.own_labels(name))
-
-    def _outputs(self, name: str) -> list[str]:
-        return copy_names(self._renamed(name), self.distorter.distortion.copies)
+    @cached_property
+    def _variant(self) -> bytes:
+        """All that bears on every image, other than the settings that the user gave."""
+        own, shared = self.distorter, self.distorter.layout.cocos
+        checksums = {name: checksum(own.root / name) for name in shared}
+        return ascii((own.compiled, own.layout.keypoints, checksums)).encode()
 
     def _renamed(self, name: str) -> str:
         return "test" + name[3:] if self.val_is_test and name.startswith("val/") else name
 
-    def _state(self, name: str) -> tuple[int, int]:
-        try:
-            status = os.stat(f"{self.distorter.root}/{name}")  # noqa: PTH116, at a third of the time
-        except OSError:
-            return 0, 0  # reading it will say why
-        return status.st_size, status.st_ctime_ns
+
+def _size(path: str) -> int:
+    try:
+        return os.stat(path).st_size
+    except OSError:
+        return 0  # reading it will say why

@@ -1,140 +1,134 @@
-"""Distorting a folder into another that mirrors it, in a way that can be stopped and resumed."""
+"""Distorting a folder into another that mirrors it, and the `homographies.jsonl` that lists it."""
 
 import json
-import logging
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from itertools import chain
 from pathlib import Path
 
-import numpy as np
-
-from ptl_cli.batch import OnProgress, Progress, ignore_progress, map_or_raise
-from ptl_cli.datasets.distorting.record import RECORD, as_text, recorded_files
-from ptl_cli.datasets.listing import note_left_out
 from ptl_cli.errors import PtlError
 from ptl_cli.geometry.homography import Size
-from ptl_cli.outputs import check_replaceable, names_inside, resumable_folder, write_file
+from ptl_cli.inputs.names import file_behind, kind_of
+from ptl_cli.inputs.walk import note_left_out
+from ptl_cli.progress import OnProgress, ignore_progress
+from ptl_cli.results.files import checksum
+from ptl_cli.results.journal import JournalEntry, stays_inside
+from ptl_cli.results.output_file import relative_name
+from ptl_cli.results.records import DISTORTED, VERSION, distorted_lines
+from ptl_cli.results.result_folder import (
+    JOB_KEY,
+    SHARED_KEY,
+    Done,
+    Job,
+    ResultFolder,
+    Save,
+    open_result_folder,
+)
 from ptl_cli.workflows.distort.folder_plan import FolderPlan
-from ptl_cli.workflows.distort.journal import Entry, Journal, as_line
+from ptl_cli.workflows.distort.request import Request
+from ptl_cli.workflows.distort.source import note_layout
 
-_JOURNAL = ".journal"
 _SMALL_FILE = 2**17  # bytes. On such files Python's own work weighs as much as the codec's
-_log = logging.getLogger(__name__)
 
 
 @dataclass
-class FolderResult:
+class DistortedFolder:
+    path: Path
     count: int = 0  # images written
     dropped: int = 0  # labels of which too little was left
     failures: dict[Path, str] = field(default_factory=dict)  # the reason, by input
 
 
-def distort_folder(plan: FolderPlan, target: Path, on_progress: OnProgress) -> FolderResult:
-    earlier = names_inside(recorded_files(target))
-    if target.exists():
-        check_replaceable(target, map(Path, plan.output_names()), earlier)
-    with resumable_folder(target, plan.key(), Path(RECORD), replaces=earlier) as aside:
-        return fill_folder(plan, np.arange(len(plan.images)), aside, on_progress)
+def distort_folder(
+    request: Request,
+    plan: FolderPlan,
+    default: str = "",
+    on_progress: OnProgress = ignore_progress,
+    only: Sequence[int] | None = None,
+) -> DistortedFolder:
+    """Distort the plan's images, or `only` some, into the request's output or else `default`.
 
+    A distorted folder is one data set, so nothing of an earlier job stays that this one lacks.
+    """
+    numbers, root = range(len(plan.images)) if only is None else only, plan.distorter.root
+    settings = _settings(request, request.output or Path(default))
+    job = Job("distort", settings, [], request.overwrite, request.resume)
 
-def fill_folder(
-    plan: FolderPlan, numbers: np.ndarray, folder: Path, on_progress: OnProgress = ignore_progress
-) -> FolderResult:
-    """With those of the plan's images, less any that it already has."""
-    with Journal(folder / _JOURNAL, len(plan.images)) as journal:
-        remaining = np.setdiff1d(numbers, np.fromiter(_finished(plan, journal, folder), int))
-        if done := len(numbers) - len(remaining):
-            _log.info("Resuming after %s of %s files", f"{done:,}", f"{len(numbers):,}")
-        for lines in _worked(plan, remaining, folder):
-            journal.add(lines)
-            done += len(lines)
-            on_progress(Progress(done, len(numbers), f"{done:,} of {len(numbers):,}"))
-        result = _write_record(plan, journal, folder)
-    (folder / _JOURNAL).unlink()
-    if not result.count:
-        reason = next(iter(result.failures.values()))
+    def work(index: int, save: Save) -> Done:
+        name, made = (
+            plan.images[numbers[index]],
+            plan.distorter.distort(plan.copies(numbers[index]), save),
+        )
+        lines = [json.dumps({"file": name, **copy, "version": VERSION}) for copy in made.copies]
+        return Done([lines, made.dropped, made.left_out])
+
+    with open_result_folder(request.output, default, job, _released_entries) as folder:
+        reads = (file for number in numbers for file in plan.task(number).reads)
+        inputs = chain([request.source], (root / name for name in plan.shared_labels), reads)
+        shared = [DISTORTED, *plan.shared_labels]
+        waiting = folder.plan(
+            len(numbers), lambda index: plan.task(numbers[index]), shared, inputs, lambda _: True
+        )
+        note_layout(plan.distorter.layout, request)
+        are_small = bool(plan.file_sizes.mean() < _SMALL_FILE)
+        failures = folder.fill(plan.batches(waiting), work, on_progress, holds_gil=are_small)
+        result = DistortedFolder(folder.path, failures={root / k: v for k, v in failures.items()})
+        if any(entry.details for entry in folder.entries(plan.images)):
+            folder.write_shared(lambda save: _write_shared(plan, folder, result, save))
+        folder.finish()
+    if len(failures) == len(numbers):
+        reason = next(iter(failures.values()))
         raise PtlError(f"none of the {len(numbers)} images could be used; {reason}")
     return result
 
 
-def _finished(plan: FolderPlan, journal: Journal, folder: Path) -> Iterator[int]:
-    """Files that failed are tried again. So are those whose outputs a power cut left empty."""
-    for entry in journal.entries():
-        files = [(folder / name, size) for name, size in entry["written"].items()]
-        is_whole = all(file.is_file() and file.stat().st_size == size for file, size in files)
-        if "reason" not in entry and is_whole and entry["stamp"] == plan.stamp(entry["number"]):
-            yield entry["number"]
-        else:
-            for file, _ in files:
-                file.unlink(missing_ok=True)
+def _settings(request: Request, folder: Path) -> dict[str, object]:
+    source, file = request.source, Path(file_behind(request.source))
+    settings = {
+        "source": relative_name(source, folder) if file.exists() else source,
+        "data set": checksum(file) if kind_of(source) == "member" else None,
+        **asdict(request.distortion),
+        **{name: getattr(request, name) for name in ("labels", "mask_fill", "min_visible")},
+    }
+    return json.loads(json.dumps(settings))
 
 
-def _worked(
-    plan: FolderPlan, numbers: np.ndarray, folder: Path
-) -> Iterator[list[tuple[int, bytes]]]:
-    work, chunks = partial(_work_on, plan, folder), plan.chunks(numbers)
-    are_small = bool(plan.file_sizes.mean() < _SMALL_FILE)
-    # Here, so that forked workers inherit the poses and the compiled warp.
-    if are_small and chunks:
-        yield work(chunks.pop(0))
-    yield from map_or_raise(work, chunks, holds_gil=are_small)
-
-
-def _work_on(plan: FolderPlan, folder: Path, chunk: np.ndarray) -> list[tuple[int, bytes]]:
-    written: dict[str, int] = {}  # the sizes of the current file's outputs
-    folders: set[str] = set()
-
-    def save(name: str, data: bytes) -> None:
-        if (parent := name.rpartition("/")[0]) not in folders:
-            (folder / parent).mkdir(parents=True, exist_ok=True)
-            folders.add(parent)
-        with open(f"{folder}/{name}", "wb") as file:  # noqa: PTH123, since pathlib's time shows
-            written[name] = file.write(data)
-
-    lines = []
-    for number in chunk.tolist():
-        stamp = plan.stamp(number)  # before reading, so that no later edit is missed
-        try:
-            made = plan.distorter.distort(plan.task(number), save)
-            copies = [as_text(plan.images[number], copy) for copy in made.copies]
-            entry: Entry = {"copies": copies, "dropped": made.dropped, "left_out": made.left_out}
-        except PtlError as error:
-            entry = {"reason": str(error)}
-        lines.append(as_line(number, {**entry, "stamp": stamp, "written": written}))
-        written.clear()
-    return lines
-
-
-def _write_record(plan: FolderPlan, journal: Journal, folder: Path) -> FolderResult:
-    """And the label files that images share, which need all their matrices."""
-    distorter, layout, result = plan.distorter, plan.distorter.layout, FolderResult()
+def _write_shared(
+    plan: FolderPlan, folder: ResultFolder, result: DistortedFolder, save: Save
+) -> None:
+    """Write the record, and the label files that need the matrices of all their images."""
+    distorter, layout = plan.distorter, plan.distorter.layout
     moves, left_out = defaultdict(list), []
-    with (folder / RECORD).open("w", encoding="utf-8") as record:
-        for entry in journal.entries():
-            name = plan.images[entry["number"]]
-            if "reason" in entry:
-                result.failures[distorter.root / name] = entry["reason"]
-                continue
+
+    def record() -> Iterator[bytes]:
+        for entry in filter(lambda entry: entry.details, folder.entries(plan.images)):
+            lines, dropped, not_labels = entry.details
             if layout.carried and not result.count:  # files of the whole set are listed once
-                first = json.loads(entry["copies"][0])
-                first["labels"] += layout.carried
-                entry["copies"][0] = json.dumps(first) + "\n"
-            record.writelines(entry["copies"])
-            result.count += len(entry["copies"])
-            result.dropped += entry["dropped"]
-            left_out += entry["left_out"]
-            for copy in map(json.loads, entry["copies"] if layout.cocos_of(name) else ()):
-                moves[name].append(
-                    (copy["output"], distorter.move(copy["matrix"], Size(*copy["size"])))
-                )
+                first = json.loads(lines[0])
+                lines[0] = json.dumps(first | {"labels": [*first["labels"], *layout.carried]})
+            result.count += len(lines)
+            result.dropped += dropped
+            left_out.extend(not_labels)
+            for copy in map(json.loads, lines if layout.cocos_of(entry.key) else ()):
+                move = distorter.move(copy["matrix"], Size(*copy["size"]))
+                moves[entry.key].append((copy["output"], move))
+            yield "\n".join([*lines, ""]).encode()
+
+    save(DISTORTED, record())
     for name, data in layout.carried.items():
-        write_file(folder / name, data)
+        save(name, data)
     for name, coco in layout.cocos.items():
         if not moves.keys().isdisjoint(coco.entries):
             data, dropped = coco.moved(moves)
-            write_file(folder / name, data)
+            save(name, data)
             result.dropped += dropped
     note_left_out(left_out, "is no YOLO label")
-    return result
+
+
+def _released_entries(folder: Path) -> Iterator[JournalEntry]:
+    """Translate the `homographies.jsonl` of a folder that has no journal. It has no settings."""
+    names = [name for _, output, labels in distorted_lines(folder) for name in (output, *labels)]
+    if names:
+        yield JournalEntry(JOB_KEY, {}, {"command": "distort", "settings": {}})
+        yield JournalEntry(SHARED_KEY, dict.fromkeys([DISTORTED, *filter(stays_inside, names)]))

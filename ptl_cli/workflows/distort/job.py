@@ -1,18 +1,20 @@
-"""The whole job, for each kind of source."""
+"""`ptl distort` from start to end, for an image, a folder or a set."""
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from ptl_cli.annotations.naming import label_name
-from ptl_cli.batch import OnProgress, ignore_progress, tuned_for_photos
-from ptl_cli.datasets.listing import note_left_out
+from ptl_cli.annotations.nearby import layout_of_image
 from ptl_cli.datasets.npz import write_npz
-from ptl_cli.datasets.sources import is_array_set, is_folder, load_dataset, output_stem
 from ptl_cli.distortion.sets import distort_dataset
 from ptl_cli.errors import InputError
 from ptl_cli.images.formats import format_of, is_image_name
-from ptl_cli.outputs import check_file, check_folder, free_name, write_file
-from ptl_cli.workflows.distort.files import Task
+from ptl_cli.inputs.collection import load_dataset
+from ptl_cli.inputs.names import file_behind, kind_of, output_stem
+from ptl_cli.inputs.walk import note_left_out
+from ptl_cli.progress import OnProgress, ignore_progress
+from ptl_cli.results.output_file import OutputFile, OutputImage
+from ptl_cli.workflows.distort.files import Copies
 from ptl_cli.workflows.distort.folders import distort_folder
 from ptl_cli.workflows.distort.request import Request
 from ptl_cli.workflows.distort.source import note_layout, plan_files
@@ -29,51 +31,69 @@ class Distorted:
 
 
 def distort(request: Request, on_progress: OnProgress = ignore_progress) -> Distorted:
-    source, stem = request.source, f"{output_stem(request.source)}-distorted"
-    if is_array_set(source):
-        return _distort_set(request, request.output or free_name(stem, ".npz"))
-    if is_folder(source) or request.distortion.copies > 1:
-        return _distort_into_folder(request, request.output or free_name(stem), on_progress)
-    suffix = Path(source).suffix if is_image_name(source) else ".png"
-    return _distort_image(request, request.output or free_name(stem, suffix))
+    source, kind = request.source, kind_of(request.source)
+    stem = f"{output_stem(source)}-distorted"
+    if kind == "folder" or (kind != "set" and request.distortion.copies > 1):
+        return _distort_into_folder(request, stem, on_progress)
+    if request.resume:
+        raise InputError(f"--resume needs a folder of results, but {source} gives one file")
+    if kind == "set":
+        return _distort_set(request, f"{stem}.npz")
+    return _distort_image(
+        request, stem + (Path(source).suffix if is_image_name(source) else ".png")
+    )
 
 
-def _distort_into_folder(request: Request, output: Path, on_progress: OnProgress) -> Distorted:
-    source = request.source
+def _distort_into_folder(request: Request, default: str, on_progress: OnProgress) -> Distorted:
+    source, output = request.source, request.output or Path(default)
     if (is_image_name(output.name) or output.suffix.lower() == ".npz") and not output.is_dir():
-        cause = f"{source} is a folder" if is_folder(source) else "there are several --copies"
+        is_folder = kind_of(source) == "folder"
+        cause = f"{source} is a folder" if is_folder else "there are several --copies"
         raise InputError(f"{cause}, so --output must be a folder, not {output}")
-    check_folder(output, request.overwrite, [Path(source)])
-    plan = plan_files(request, output)
-    note_layout(plan.distorter.layout, request)
-    with tuned_for_photos(len(plan.images)):
-        result = distort_folder(plan, output, on_progress)
-    return Distorted(output, result.count, result.dropped, result.failures)
+    result = distort_folder(request, plan_files(request), default, on_progress)
+    return Distorted(result.path, result.count, result.dropped, result.failures)
 
 
-def _distort_image(request: Request, output: Path) -> Distorted:
-    distorter = plan_files(request, output).distorter
-    (name,) = distorter.layout.images
+def _distort_image(request: Request, default: str) -> Distorted:
+    plan = plan_files(request)
+    distorter, (name,) = plan.distorter, plan.images
     labels = distorter.layout.own_labels(name)
-    inputs = [distorter.root / one for one in (name, *labels)]
-    for own in (output.name, *(label_name(label, name, output.name) for label in labels)):
-        check_file(output.parent / own, request.overwrite, inputs)
-    format_of(output)
-    task = Task(name, [output.name], request.distortion.poses(1))
-    made = distorter.distort(task, lambda own, data: write_file(output.parent / own, data))
+
+    def labels_beside(path: Path) -> list[Path]:
+        """Those that will be written, and any that an image which is being replaced has now."""
+        is_replaced = request.overwrite and request.output and path.is_file()
+        earlier = layout_of_image(path).own_labels(path.name) if is_replaced else []
+        new = [label_name(label, name, path.name) for label in labels]
+        return [path.with_name(label) for label in (*new, *earlier)]
+
+    source = file_behind(request.source)
+    inputs = source, *plan.task(0).reads
+    output = OutputImage(
+        request.output, request.overwrite, inputs, default, labels_beside, [source]
+    )
+    planned, written = output.path.name, dict[str, bytes]()
+    format_of(output.path)
+    made = distorter.distort(Copies(name, [planned], plan.poses[0]), written.__setitem__)
+
+    def label_files(path: Path) -> dict[Path, bytes]:
+        """Name them after the image, which may not have got the name that was planned."""
+        names = {label_name(one, name, planned): label_name(one, name, path.name) for one in labels}
+        return {path.with_name(names[one]): written[one] for one in names if one in written}
+
+    path = output.write(written[planned], label_files)
     note_layout(distorter.layout, request)
     note_left_out(made.left_out, "is no YOLO label")
     (line,) = made.copies
     matrices = line.get("page_matrices", [line["matrix"]])
-    written = [output.parent / own for own in line["labels"]]
-    return Distorted(output, 1, made.dropped, matrices=matrices, labels=written)
+    return Distorted(path, 1, made.dropped, matrices=matrices, labels=list(label_files(path)))
 
 
-def _distort_set(request: Request, output: Path) -> Distorted:
-    check_file(output, request.overwrite, [Path(request.source)])
-    if output.suffix.lower() != ".npz":
+def _distort_set(request: Request, default: str) -> Distorted:
+    output = OutputFile(request.output, request.overwrite, [file_behind(request.source)], default)
+    if output.path.suffix.lower() != ".npz":
         cause = f"{request.source} is a data set"
-        raise InputError(f"{cause}, so --output must end in .npz, unlike {output}")
+        raise InputError(f"{cause}, so --output must end in .npz, unlike {output.path}")
     distorted = distort_dataset(load_dataset(request.source), request.distortion)
-    write_npz(output, distorted, asdict(request.distortion))
-    return Distorted(output, sum(map(len, distorted.splits.values())))
+    with output.writing() as aside:
+        write_npz(aside, distorted, asdict(request.distortion))
+    return Distorted(output.path, sum(map(len, distorted.splits.values())))

@@ -9,37 +9,42 @@ import numpy as np
 from ptl_cli.annotations import masks, yolo
 from ptl_cli.annotations.layout import Layout, find_layout
 from ptl_cli.annotations.naming import label_name
-from ptl_cli.batch import note_failures, spread
-from ptl_cli.datasets.distorting.record import recorded_originals
-from ptl_cli.datasets.sources import is_array_set, load_dataset, output_stem
 from ptl_cli.distortion.sets import find_origins
-from ptl_cli.errors import InputError
 from ptl_cli.geometry.homography import Size
 from ptl_cli.images.formats import is_image_name
 from ptl_cli.images.picture import Picture
 from ptl_cli.images.read import read_pages
-from ptl_cli.images.write import write_pages
-from ptl_cli.outputs import check_file, free_name
+from ptl_cli.images.write import OutputFigure
+from ptl_cli.inputs.collection import load_dataset
+from ptl_cli.inputs.names import file_behind, kind_of, output_stem
+from ptl_cli.parallel import spread
+from ptl_cli.progress import note_failures
 from ptl_cli.reports.before_after import Shown, draw_before_after
+from ptl_cli.results.records import distorted_lines
+from ptl_cli.text import one_line
 from ptl_cli.workflows.distort.files import Distorter
-from ptl_cli.workflows.distort.folders import fill_folder
+from ptl_cli.workflows.distort.folder_plan import FolderPlan
+from ptl_cli.workflows.distort.folders import distort_folder
 from ptl_cli.workflows.distort.request import Request
-from ptl_cli.workflows.distort.source import note_layout, plan_files
+from ptl_cli.workflows.distort.source import plan_files
 
 _SHOWN_FILES, _SHOWN_OF_A_SET = 6, 8
 
 
-def preview(request: Request) -> tuple[Path, int]:
+def preview(request: Request, default: str | None = None) -> tuple[Path, int]:
     """Its name, and how many results it shows. Nothing else is written."""
-    path, source = request.output, Path(request.source)
-    if path is None or not is_image_name(path.name):
-        path = free_name(f"{output_stem(request.source)}-preview", ".png")
-    check_file(path, request.overwrite, [source])
-    if source.is_dir() and path.exists() and path.resolve().is_relative_to(source.resolve()):
-        raise InputError(f"{path} is in the input, which is never replaced; choose another name")
-    pairs = _from_set(request) if is_array_set(request.source) else _from_files(request, path)
-    write_pages(path, [draw_before_after(pairs, f"{request.source}, distorted")])
-    return path, len(pairs)
+    is_named = request.output is not None and is_image_name(request.output.name)
+    plan = None if kind_of(request.source) == "set" else plan_files(request)
+    inputs = [file_behind(request.source)]
+    if plan and is_named and request.overwrite:
+        inputs += [
+            str(file) for number in range(len(plan.images)) for file in plan.task(number).reads
+        ]
+    default = default or f"{output_stem(request.source)}-preview.png"
+    output = OutputFigure(request.output if is_named else None, request.overwrite, inputs, default)
+    pairs = _from_files(request, plan) if plan else _from_set(request)
+    title = f"{one_line(request.source)}, distorted"
+    return output.draw(draw_before_after(pairs, title)), len(pairs)
 
 
 def _from_set(request: Request) -> list[tuple[Shown, Shown]]:
@@ -52,19 +57,16 @@ def _from_set(request: Request) -> list[tuple[Shown, Shown]]:
     return pairs
 
 
-def _from_files(request: Request, path: Path) -> list[tuple[Shown, Shown]]:
-    plan = plan_files(request, request.output)
+def _from_files(request: Request, plan: FolderPlan) -> list[tuple[Shown, Shown]]:
     before, layout = plan.distorter, plan.distorter.layout
-    note_layout(layout, request)
-    if path.exists():
-        check_file(path, True, [before.root / one for one in layout.own_labels(plan.images[0])])
     labelled = [n for n, name in enumerate(plan.images) if _has_labels(layout, name)]
     numbers = np.array(labelled or range(len(plan.images)))
     with TemporaryDirectory() as name:
         folder = Path(name)
-        result = fill_folder(plan, numbers[spread(len(numbers), _SHOWN_FILES)], folder)
+        shown = numbers[spread(len(numbers), _SHOWN_FILES)].tolist()
+        result = distort_folder(replace(request, output=folder), plan, only=shown)
         note_failures(list(result.failures.values()))
-        made = list(recorded_originals(folder).items())
+        made = [(output, file) for file, output, _ in distorted_lines(folder)]
         chosen = [made[number] for number in spread(len(made), _SHOWN_FILES)]
         after = replace(before, root=folder, layout=_written(folder, layout, made), read=read_pages)
         return [(_shown(before, file), _shown(after, output)) for output, file in chosen]
@@ -100,4 +102,4 @@ def _shown(files: Distorter, name: str) -> Shown:
     if text := layout.texts.get(name):
         marks += [line.mark for line in yolo.read_labels(root / text, size, layout.keypoints) or []]
     own_masks = [masks.read_mask(root / mask, size)[0] for mask in layout.masks.get(name, [])]
-    return Shown(picture, marks, own_masks, Path(name).name)
+    return Shown(picture, marks, own_masks, one_line(Path(name).name))

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from ptl_cli.datasets.sources import is_array_set, is_folder
 from ptl_cli.distortion.matrix_text import read_matrix
 from ptl_cli.distortion.settings import Distortion, find_preset
 from ptl_cli.errors import InputError
 from ptl_cli.geometry.poses import camera_ranges, zoom_range
 from ptl_cli.images.colours import parse_fill
+from ptl_cli.inputs.names import kind_of
 
 _ANGLES = ("tilt", "pan", "roll", "fov")
 
@@ -38,6 +38,7 @@ class Request:
     min_visible: float
     seed: int
     overwrite: bool
+    resume: bool
 
     def __post_init__(self) -> None:
         if not 0 <= self.min_visible <= 1:
@@ -48,7 +49,7 @@ class Request:
         base = self._poses()
         if self.unwarped is not None:
             base = replace(base, unwarped_train=self.unwarped, unwarped_test=self.unwarped)
-        is_single = not (is_array_set(self.source) or is_folder(self.source))
+        is_single = kind_of(self.source) in ("file", "member")
         fill = None if self.fill is None else parse_fill(self.fill)
         zoom = None if self.zoom is None else zoom_range(_range(self.zoom, "zoom"))
         is_framed = self.matrix is not None or base.projective or zoom or fill == "crop"

@@ -8,18 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from ptl_cli.batch import OnProgress, ignore_progress, in_stage
-from ptl_cli.datasets.labelled import Posed
 from ptl_cli.datasets.labels import class_numbers
-from ptl_cli.datasets.sources import output_stem
 from ptl_cli.datasets.splits import digest
+from ptl_cli.distortion.posed import Posed
 from ptl_cli.distortion.settings import Distortion, parse_distortion, stored_distortion
 from ptl_cli.errors import InputError, PtlError
 from ptl_cli.images.picture import Picture
 from ptl_cli.images.write import write_pages
-from ptl_cli.outputs import check_folder, check_replaceable, free_name, writing_folder
+from ptl_cli.inputs.collection import paths_read
+from ptl_cli.inputs.names import output_stem
+from ptl_cli.progress import OnProgress, ignore_progress, in_stage
 from ptl_cli.reports.curves import draw_sweep
 from ptl_cli.reports.evaluation import Mistake, draw_confusion, draw_mistakes
+from ptl_cli.results.output_folder import EVALUATION, OutputFolder
 from ptl_cli.runs.folder import DATA, Run
 from ptl_cli.workflows.inference.held_out import Trial, given_images, own_images
 from ptl_cli.workflows.inference.models import Model, load_model
@@ -28,7 +29,6 @@ from ptl_cli.workflows.inference.scoring import Failed, score_all
 VERSION = 1
 STRENGTHS = (0.0, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4)
 _RECORD, _CONFUSION, _MISTAKES, _SWEEP = "eval.json", "confusion.png", "mistakes.png", "sweep.png"
-_FILES = [Path(name) for name in (_RECORD, _CONFUSION, _MISTAKES, _SWEEP)]
 _MOST_MISTAKES = 24
 
 
@@ -62,9 +62,10 @@ def evaluate(
     on_progress: OnProgress = ignore_progress,
 ) -> dict[str, Any]:
     """Writes the pictures, and returns the figures."""
-    output = output or free_name(f"{output_stem(str(run.path))}-eval")
-    check_folder(output, overwrite, [Path(options.data)] if options.data else [])
-    check_replaceable(output, _FILES, _FILES if (output / _RECORD).is_file() else [])
+    inputs = paths_read([options.data or run.settings.get("data", {}).get("source", ".")])
+    folder = OutputFolder(
+        EVALUATION, output, overwrite, inputs, f"{output_stem(str(run.path))}-eval"
+    )
     distortion, seed = _distortion(run, options)
     source, split = options.data, options.split
     trial = given_images(source, split, distortion) if source else own_images(run, split)
@@ -74,10 +75,10 @@ def evaluate(
         "version": VERSION,
         "run": str(run.path),
         "data": trial.description,
-        "output": str(output),
+        "output": str(folder.path),
     }
     record = figures | _figures(sheet, model.names) | {"trained_on": _trained_on(run, sheet)}
-    with writing_folder(output, _FILES) as aside:
+    with folder.writing() as aside:
         title = f"{run.path.name}: {sheet.accuracy:.2%}"
         write_pages(aside / _CONFUSION, [draw_confusion(sheet.confusion, model.names, title)])
         if sheet.mistakes:
@@ -88,7 +89,7 @@ def evaluate(
             record["sweep"] = [{"strength": at, "accuracy": score} for at, score in points]
             write_pages(aside / _SWEEP, [draw_sweep(STRENGTHS, accuracies, run.path.name)])
         (aside / _RECORD).write_text(json.dumps(record))
-    return record
+    return record | {"output": str(folder.path)}
 
 
 def _distortion(run: Run, options: EvalOptions) -> tuple[Distortion | None, int]:

@@ -11,10 +11,11 @@ import numpy as np
 import torch
 from torch import nn
 
-from ptl_cli.datasets.sources import output_stem
 from ptl_cli.errors import InputError, PtlError
+from ptl_cli.inputs.names import output_stem
 from ptl_cli.networks.network import Network
-from ptl_cli.outputs import check_file, check_suffix, free_name, write_file
+from ptl_cli.results.files import check_suffix, not_ours
+from ptl_cli.results.output_file import OutputFile
 from ptl_cli.runs.folder import DATA, Run
 
 VERSION = 1
@@ -30,22 +31,26 @@ def export(run: Run, output: Path | None, overwrite: bool) -> tuple[Path, Path]:
         raise InputError(
             "exporting needs the extra [onnx]: pip install onnx onnxscript onnxruntime"
         )
-    output = output or free_name(output_stem(str(run.path)), ".onnx")
-    check_suffix(output, ".onnx")
-    script = output.with_name(f"{output.stem}_predict.py")
-    source = _SCRIPT.read_text().replace('"model.onnx"', ascii(output.name)).encode()
-    check_file(output, overwrite)
-    if script.exists() and script.read_bytes() != source:
-        raise InputError(f"{script} was not written by this ptl; move it, or choose another name")
+    if output:
+        check_suffix(output, ".onnx")
+    default = f"{output_stem(str(run.path))}.onnx"
+    for script, source in _script_beside(output).items() if output else ():
+        if script.is_file() and script.read_bytes() != source:
+            raise not_ours(script)
+    model = OutputFile(output, overwrite, (), default, companions=_script_beside)
 
     network = Network.load(run)
     if sum(array.nbytes for array in network.weights().values()) > _MOST_BYTES:
         raise InputError(f"{run.path} is over the limit of 2 GB for one ONNX file")
     graph = _graph(network)
     _check_agreement(graph, network, run.arrays(DATA)["examples"])
-    write_file(output, graph)
-    write_file(script, source)
-    return output, script
+    path = model.write(graph, _script_beside)
+    return path, next(iter(_script_beside(path)))
+
+
+def _script_beside(model: Path) -> dict[Path, bytes]:
+    source = _SCRIPT.read_text().replace('"model.onnx"', ascii(model.name))
+    return {model.with_name(f"{model.stem}_predict.py"): source.encode()}
 
 
 def _graph(network: Network) -> bytes:

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ptl_cli.datasets.labelled import Listed, list_labelled
+from ptl_cli.distortion.posed import list_labelled
 from ptl_cli.distortion.settings import Distortion, stored_distortion
 from ptl_cli.errors import InputError
+from ptl_cli.inputs.labelled import LabelledSplit
 from ptl_cli.runs.folder import DATA, HELD_OUT, Run
 
 _log = logging.getLogger(__name__)
@@ -21,7 +22,7 @@ class Trial:
 
     description: str
     split: str
-    listed: Listed
+    listed: LabelledSplit
     numbers: list[int]
 
 
@@ -58,7 +59,7 @@ def own_images(run: Run, split: str | None) -> Trial:
     return Trial(f"{source}, the run's {name} images", "train", splits["train"], held[name])
 
 
-def _held_numbers(run: Run, train: Listed) -> dict[str, list[int]]:
+def _held_numbers(run: Run, train: LabelledSplit) -> dict[str, list[int]]:
     """Files go by name, since their folder may have changed since."""
     if train.pixels is not None:
         arrays = run.arrays(DATA)

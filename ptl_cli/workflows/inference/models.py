@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptl_cli.datasets.sources import load_pages
 from ptl_cli.errors import InputError
 from ptl_cli.images.picture import Picture
+from ptl_cli.inputs.collection import load_pages
 from ptl_cli.networks.preprocessing import Preprocessing
 from ptl_cli.runs.folder import Run, open_run
 from ptl_cli.tangent.arrays import as_image

@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from ptl_cli.batch import OnProgress, ignore_progress
 from ptl_cli.errors import InputError
 from ptl_cli.images.picture import Picture
-from ptl_cli.outputs import as_cell, check_file, check_suffix, write_file, writing_csv
+from ptl_cli.inputs.collection import Item, gather_items, is_one_image, paths_read
+from ptl_cli.progress import OnProgress, ignore_progress
+from ptl_cli.results.files import check_suffix, csv_writer
+from ptl_cli.results.output_file import OutputFile
 from ptl_cli.runs.folder import Run
+from ptl_cli.text import as_cell
 from ptl_cli.workflows.inference.models import load_model
 from ptl_cli.workflows.inference.scoring import Failed, Scored, score_all
-from ptl_cli.workflows.inputs import Source, find_sources, is_one_file
 
 VERSION = 1
 Entry = dict[str, Any]
@@ -29,8 +31,8 @@ def predict(
     on_progress: OnProgress = ignore_progress,
 ) -> list[Entry]:
     """An entry for each page, in order."""
-    sources, model = find_sources(inputs), load_model(run.path, device)
-    is_alone, entries = is_one_file(inputs, sources), []
+    sources, model = gather_items(inputs), load_model(run.path, device)
+    is_alone, entries = is_one_image(inputs), []
     for one in score_all(model, sources, _pages, ignore_progress if is_alone else on_progress):
         entry = {"file": sources[one.item].name, "status": "failed", "label": None, "score": None}
         if isinstance(one, Failed):
@@ -42,16 +44,16 @@ def predict(
     return entries
 
 
-def check_output(path: Path, overwrite: bool, inputs: Sequence[str]) -> None:
+def check_output(path: Path, overwrite: bool, inputs: Sequence[str]) -> OutputFile:
     check_suffix(path, ".csv", ".json")
-    check_file(path, overwrite, map(Path, inputs))
+    return OutputFile(path, overwrite, paths_read(inputs))
 
 
-def write_predictions(path: Path, entries: list[Entry]) -> None:
-    if path.suffix.lower() == ".json":
-        write_file(path, json.dumps({"version": VERSION, "results": entries}).encode())
+def write_predictions(output: OutputFile, entries: list[Entry]) -> None:
+    if output.path.suffix.lower() == ".json":
+        output.write(json.dumps({"version": VERSION, "results": entries}).encode())
         return
-    with writing_csv(path) as table:
+    with output.writing() as aside, csv_writer(aside) as table:
         table.writerows(as_rows(entries))
 
 
@@ -69,7 +71,7 @@ def as_rows(entries: list[Entry]) -> Iterator[list[Any]]:
         yield [as_cell(entry["file"]), entry.get("page"), entry["status"], *cells, reason]
 
 
-def _pages(source: Source) -> list[tuple[int, Picture]]:
+def _pages(source: Item) -> list[tuple[int, Picture]]:
     return [(0, page) for page in source.pages()]
 
 

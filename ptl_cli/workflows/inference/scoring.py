@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptl_cli.batch import Item, OnProgress, map_in_order
 from ptl_cli.errors import PtlError
 from ptl_cli.images.picture import Picture
+from ptl_cli.parallel import Item, map_in_order
+from ptl_cli.progress import OnProgress
 from ptl_cli.workflows.inference.models import Model
 
 # Each page's digest, or 0 if none is needed, and the page as it is scored.

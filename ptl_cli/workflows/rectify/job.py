@@ -1,82 +1,103 @@
-"""The whole job."""
+"""`ptl rectify` from start to end: which images, into what, and the report."""
 
+from collections import Counter
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, NamedTuple
+from pathlib import Path, PurePosixPath
 
-from ptl_cli.batch import OnProgress, ignore_progress, map_in_order, tuned_for_photos
-from ptl_cli.errors import InputError, PtlError
-from ptl_cli.rectification.result import Rectified
-from ptl_cli.workflows.inputs import Source, find_sources, images_in, is_one_file
-from ptl_cli.workflows.rectify.naming import choose_destination
-from ptl_cli.workflows.rectify.record import Entry, entry_for
+from ptl_cli.errors import InputError
+from ptl_cli.images.formats import FORMATS, format_of
+from ptl_cli.inputs.collection import Item, gather_items, is_one_image
+from ptl_cli.inputs.names import file_behind, output_stem
+from ptl_cli.progress import OnProgress, ignore_progress
+from ptl_cli.results.output_file import OutputFile, OutputImage
+from ptl_cli.results.records import RECTIFIED
+from ptl_cli.workflows.rectify.folder import rectify_into_folder
+from ptl_cli.workflows.rectify.one_file import rectify_into_file
+from ptl_cli.workflows.rectify.record import PageRecord
 from ptl_cli.workflows.rectify.rectifier import Rectifier
-from ptl_cli.workflows.rectify.reporting import check_report, write_report
+from ptl_cli.workflows.rectify.reporting import report_pages, write_report
 from ptl_cli.workflows.rectify.request import Request
 
 
 @dataclass(frozen=True)
-class Outcome:
-    results: list[Entry]  # in the inputs' order
+class RectifyOutcome:
+    results: list[PageRecord]  # in the inputs' order
     output: Path
     reports: list[Path]
 
 
-class _Done(NamedTuple):
-    encoded: Any  # as the destination wants it; None if no page succeeded
-    entries: list[Entry]
-    losses: list[list[float]]
+def rectify_files(request: Request, on_progress: OnProgress = ignore_progress) -> RectifyOutcome:
+    items, is_alone = gather_items(request.inputs, request.output), is_one_image(request.inputs)
+    suffix = _format_suffix(request.recipe.format)
+    places = _places(items, suffix)
+    is_of_one_name = len(set(request.inputs)) == 1
+    default = f"{output_stem(request.inputs[0])}-rectified" if is_of_one_name else "rectified"
+    if is_alone:
+        default += PurePosixPath(places[0]).suffix
+    elif items[0].member and not suffix:
+        default += ".npz"
 
-
-def rectify_files(request: Request, on_progress: OnProgress = ignore_progress) -> Outcome:
-    recipe, sources = request.recipe, find_sources(request.inputs, request.output)
-    inputs = _files_read(request, sources)
-    destination = choose_destination(request, sources, inputs)
-    reports = check_report(request, len(sources), inputs, destination)
-    rectifier = Rectifier(recipe)
-    waiting = [source for source in sources if source not in destination.entries]
-    if recipe.shared and waiting:
-        rectifier.learn_shared_fit(sources)
-
-    def work(source: Source) -> _Done:
-        pages = rectifier(source)
-        pictures = [page.picture for page in pages if page.picture]
-        encoded = destination.encode(source, pictures) if pictures else None
-        return _Done(encoded, [page.entry for page in pages], pages[0].losses)
-
-    losses: list[list[float]] = []
-    if waiting and is_one_file(request.inputs, sources):
-        encoded, entries, losses = work(sources[0])  # first, since bad input must change nothing
-        with destination.opened():
-            destination.add(sources[0], encoded, entries)
+    file = _output_file(request, default, items, suffix)
+    path = file.path if file else request.output or Path(default)
+    results_inside = [] if file else [RECTIFIED, *places]
+    reports = report_pages(request, items, len(items), path, results_inside)
+    rectifier = Rectifier(request.recipe)
+    if file:
+        records = rectify_into_file(items, rectifier, file, is_alone, on_progress)
+        path = file.path
     else:
-        # A set's small images are mostly NumPy's overhead. torch's threads do not survive a fork.
-        forks = sources[0].member is not None and (recipe.shared or recipe.fit.solver != "adam")
-        outcomes = map_in_order(work, waiting, on_progress, holds_gil=forks)
-        with tuned_for_photos(len(waiting)), destination.opened(), closing(outcomes):
-            for outcome, source in zip(outcomes, waiting, strict=True):
-                if isinstance(outcome, PtlError):
-                    failure = Rectified(rectifier.method, reason=str(outcome))
-                    destination.add(source, None, [entry_for(source.name, failure)])
-                else:
-                    destination.add(source, outcome.encoded, outcome.entries)
+        path, records = rectify_into_folder(request, default, items, places, rectifier, on_progress)
 
-    results = [(source, entry) for source in sources for entry in destination.entries[source]]
-    if len(results) > len(sources):  # of files with several pages
+    results = [(item, page) for item, pages in zip(items, records, strict=True) for page in pages]
+    if len(results) > len(items):  # some files had several pages
         with suppress(InputError):  # it is too late to refuse, so the report is shorter
-            reports = check_report(request, len(results), inputs, destination)
-    reports = write_report(reports, results, rectifier, losses)
-    return Outcome([entry for _, entry in results], destination.path, reports)
+            reports = report_pages(request, items, len(results), path, results_inside)
+    drawn = write_report(reports, results, rectifier)
+    return RectifyOutcome([page for _, page in results], path, drawn)
 
 
-def _files_read(request: Request, sources: Sequence[Source]) -> list[Path]:
-    recipe = request.recipe
-    names = [*request.inputs, recipe.reference, recipe.mask, recipe.using]
-    # An existing file that is to be replaced could be one of those inside a folder.
-    if any(path and path.is_file() for path in (request.output, request.report)):
-        names += [source.name for source in sources]
-        if recipe.reference and (folder := Path(recipe.reference)).is_dir():
-            names += [folder / file for file in images_in(folder)]
-    return [Path(name) for name in names if name and Path(name).exists()]
+def _output_file(
+    request: Request, default: str, items: Sequence[Item], wanted_suffix: str | None
+) -> OutputFile | None:
+    """Check the name of the one file that is to hold the results. Return None for a folder."""
+    path, is_alone = request.output or Path(default), is_one_image(request.inputs)
+    suffix = "" if request.output and path.is_dir() else path.suffix.lower()
+    if not (suffix in (*FORMATS, ".npz") or (is_alone and suffix)):
+        return None
+    if request.resume:
+        raise InputError(f"--resume needs a folder of results, not {path}")
+    if wanted_suffix and FORMATS.get(suffix) != FORMATS[wanted_suffix]:
+        raise InputError(f"--format {request.recipe.format} disagrees with the name {path}")
+    naming = request.output, request.overwrite, request.paths_read(items), default
+    if suffix == ".npz" and items[0].member:
+        return OutputFile(*naming)
+    if not (is_alone or suffix == ".pdf"):
+        raise InputError(f"several images need a folder or a .pdf as --output, not {path}")
+    format_of(path)
+    return OutputImage(*naming, made_from=map(file_behind, request.inputs))
+
+
+def _format_suffix(name: str | None) -> str | None:
+    suffix = name and "." + name.lower().removeprefix(".")
+    if suffix and suffix not in FORMATS:
+        raise InputError(f"--format {name} is unknown; try png, jpg, tif, webp or pdf")
+    return suffix
+
+
+def _places(items: Sequence[Item], suffix: str | None) -> list[str]:
+    """Name each result. Where `a.jpg` would get the name of another, it becomes `a.jpg.png`."""
+    places = []
+    for path in (PurePosixPath(item.place) for item in items):
+        own = path.suffix if path.suffix.lower() in FORMATS else ".png"
+        places.append(str(path.with_suffix(suffix or own)))
+    claims = Counter(map(str.lower, places))
+    for number, item in enumerate(items):
+        if places[number] != item.place and claims[places[number].lower()] > 1:
+            ending = PurePosixPath(places[number]).suffix
+            places[number] = item.place + ending
+            while claims[places[number].lower()]:
+                places[number] += ending
+            claims[places[number].lower()] = 1
+    return places

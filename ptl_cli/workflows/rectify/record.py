@@ -1,21 +1,15 @@
-"""Results as JSON: what `--json` prints and `results.json` holds."""
+"""One result as JSON: what `--json` prints and `results.json` holds for each page."""
 
-import json
-from pathlib import Path
 from typing import Any
 
-from ptl_cli.datasets.listing import RECTIFIED
-from ptl_cli.errors import InputError
 from ptl_cli.geometry.homography import Size
 from ptl_cli.rectification.result import Rectified
 
-VERSION = 1
-RECORD = Path(RECTIFIED)
-Entry = dict[str, Any]
+PageRecord = dict[str, Any]
 
 
-def entry_for(file: str, result: Rectified) -> Entry:
-    entry: Entry = {
+def record_of(file: str, result: Rectified) -> PageRecord:
+    record: PageRecord = {
         "file": file,
         "output": None,
         "status": result.status,
@@ -28,22 +22,12 @@ def entry_for(file: str, result: Rectified) -> Entry:
         "size": None if result.image is None else Size.of(result.image),
     }
     if result.method == "reference":
-        entry |= {"mse_before": result.mse_before, "mse_after": result.mse_after}
+        record |= {"mse_before": result.mse_before, "mse_after": result.mse_after}
     if result.stages:
-        entry["stages"] = [stage.tolist() for stage in result.stages]
-    return entry
-
-
-def read_record(path: Path) -> dict[str, Any]:
-    try:
-        record = json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    except ValueError as error:
-        raise InputError(f"{path}: not JSON ({error})") from None
-    results = record.get("results") if isinstance(record, dict) else None
-    if not isinstance(results, list) or not all(isinstance(entry, dict) for entry in results):
-        raise InputError(f'{path}: has no "results" as `ptl rectify --json` prints them')
-    if (version := record.get("version", VERSION)) not in range(VERSION + 1):
-        raise InputError(f"{path} has version {version!r}, but this ptl reads up to {VERSION}")
+        record["stages"] = [stage.tolist() for stage in result.stages]
     return record
+
+
+def with_output(pages: list[PageRecord], output: object) -> list[PageRecord]:
+    """Name the file that holds those of the pages that did not fail."""
+    return [page | {"output": str(output) if page["matrix"] else None} for page in pages]

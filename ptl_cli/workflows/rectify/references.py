@@ -1,21 +1,20 @@
 """Which reference each input is laid on."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from posixpath import splitext
 
 from ptl_cli.datasets.dataset import Dataset
-from ptl_cli.datasets.sources import is_array_set, is_folder, load_dataset, load_pages
 from ptl_cli.errors import InputError
 from ptl_cli.images.picture import Picture
+from ptl_cli.inputs.collection import Item, load_pages, open_collection
 from ptl_cli.rectification.reference.prepared import Prepared, counted_pixels
-from ptl_cli.workflows.inputs import Source, images_in
 
 
 @dataclass(frozen=True)
 class Reference:
-    """Its candidate pages."""
+    """The pages of one reference that an input may be laid on."""
 
     pictures: list[Picture]
     prepared: list[Prepared]
@@ -23,55 +22,49 @@ class Reference:
     is_pdf: bool
 
 
-def pair_references(
-    name: str, page: int | None, mask: Path | None
-) -> Callable[[Source], Reference]:
+class References:
     """One image is prepared once, for all inputs. A folder pairs by name, and a set by number."""
-    valid = None if mask is None else counted_pixels(load_pages(str(mask))[0].pixels)
 
-    def reference(origin: str, pages: list[Picture]) -> Reference:
-        if page is not None and page > len(pages):
-            raise InputError(f"{origin} has no page {page}, only {len(pages)}")
-        numbers = [page] if page else list(range(1, len(pages) + 1))
+    def __init__(self, name: str, page: int | None, mask: Path | None) -> None:
+        self._collection, self._page = open_collection(name), page
+        self._counted = None if mask is None else counted_pixels(load_pages(str(mask))[0].pixels)
+        is_one = self._collection.kind in ("file", "member")
+        self._only = self._prepared(name, load_pages(name)) if is_one else None
+        self._by_stem = defaultdict(list)
+        for image in () if is_one else self._collection.images:
+            self._by_stem[splitext(image)[0]].append(image)
+
+    def of(self, item: Item) -> Reference:
+        if self._only:
+            return self._only
+        if dataset := self._collection.dataset:
+            return self._prepared(dataset.name, [_original(dataset, item)])
+        if len(files := self.namesakes(item)) != 1:
+            wanted = f"{self._collection.name} needs one image named {splitext(item.place)[0]}"
+            raise InputError(f"{wanted}, but has {' and '.join(files) or 'nothing'}")
+        return self._prepared(files[0], load_pages(files[0]))
+
+    def namesakes(self, item: Item) -> list[str]:
+        """Return the files in a folder of references that are named like the item."""
+        names = self._by_stem.get(splitext(item.place)[0], [])
+        names = [item.place] if item.place in names else names
+        return [str(self._collection.root / name) for name in names]
+
+    def _prepared(self, name: str, pages: list[Picture]) -> Reference:
+        if self._page is not None and self._page > len(pages):
+            raise InputError(f"{name} has no page {self._page}, only {len(pages)}")
+        numbers = [self._page] if self._page else list(range(1, len(pages) + 1))
         chosen = [pages[number - 1] for number in numbers]
-        prepared = [Prepared(picture.pixels, valid) for picture in chosen]
-        return Reference(chosen, prepared, numbers, origin.lower().endswith(".pdf"))
-
-    if is_array_set(name):
-        dataset = load_dataset(name)
-        return lambda source: reference(name, [_original(dataset, source)])
-    if is_folder(name) and Path(name).exists():
-        namesakes = defaultdict(list)
-        for file in images_in(Path(name)):
-            namesakes[file.with_suffix("")].append(file)
-
-        def by_name(source: Source) -> Reference:
-            files = namesakes.get(source.place.with_suffix(""), [])
-            path = str(name / _namesake(files, source, name))
-            return reference(path, load_pages(path))
-
-        return by_name
-    only = reference(name, load_pages(name))
-    return lambda _: only
+        prepared = [Prepared(picture.pixels, self._counted) for picture in chosen]
+        return Reference(chosen, prepared, numbers, name.lower().endswith(".pdf"))
 
 
-def _namesake(files: list[Path], source: Source, folder: str) -> Path:
-    if source.place in files:
-        return source.place
-    if len(files) != 1:
-        found = " and ".join(map(str, files)) or "nothing"
-        raise InputError(
-            f"{folder} needs one image named {source.place.with_suffix('')}, but has {found}"
-        )
-    return files[0]
-
-
-def _original(references: Dataset, source: Source) -> Picture:
-    if source.member is None:
+def _original(references: Dataset, item: Item) -> Picture:
+    if item.member is None:
         raise InputError(
             f"{references.name} is a data set, so it can only be the reference for another"
         )
-    dataset, name, number = source.member
+    dataset, name, number = item.member
     ours, theirs = dataset.splits[name], references.splits.get(name)
     if theirs is not None and len(ours) != len(theirs):  # copies were made, or failures left out
         originals = ours.sources if theirs.sources is None else None

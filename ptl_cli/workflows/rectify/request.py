@@ -1,10 +1,14 @@
 """What a user asks of `ptl rectify`. Light enough for `--help` to import."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ptl_cli.errors import InputError
-from ptl_cli.rectification.options import FitOptions, Search
+from ptl_cli.rectification.options import FitOptions, Search, check_combination
+
+if TYPE_CHECKING:
+    from ptl_cli.inputs.collection import Item
 
 
 @dataclass(frozen=True)
@@ -25,13 +29,8 @@ class Recipe:
     method: Search | None = None  # the same as "auto", where there is nothing else to go by
 
     def __post_init__(self) -> None:
-        if [self.reference, self.corners, self.using, self.method].count(None) < 3:
-            raise InputError("give only one of --reference, --corners, --using and --method")
-        if self.aspect is not None and (self.reference or self.using or self.method == "lines"):
-            raise InputError("--aspect goes with --corners, or with a page that is found")
-        fits = self.page or self.mask or self.shared or self.fit != FitOptions()
-        if fits and self.reference is None:
-            raise InputError("--page, --mask, --motion, --solver and --shared go with --reference")
+        given = [name for name, value in vars(self).items() if value not in (None, False)]
+        check_combination([*given, *self.fit.given], self.method == "lines", prefix="--")
 
 
 @dataclass(frozen=True)
@@ -42,3 +41,14 @@ class Request:
     report: Path | None = None
     overwrite: bool = False
     resume: bool = False
+
+    def paths_read(self, items: Sequence["Item"]) -> Iterator[str]:
+        """Yield every file and folder that the job reads, none of which may be replaced."""
+        from ptl_cli.inputs.collection import paths_read
+        from ptl_cli.inputs.names import file_behind
+
+        yield from map(file_behind, self.inputs)
+        yield from (item.name for item in items if not item.member)
+        recipe = self.recipe
+        yield from paths_read([str(name) for name in (recipe.reference, recipe.mask) if name])
+        yield from [str(recipe.using)] if recipe.using else []

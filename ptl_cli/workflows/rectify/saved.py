@@ -9,15 +9,16 @@ import numpy as np
 
 from ptl_cli.errors import InputError
 from ptl_cli.geometry.homography import Size
-from ptl_cli.images.read import MOST_PIXELS
+from ptl_cli.images.formats import MOST_PIXELS
 from ptl_cli.rectification.methods import SavedFit
-from ptl_cli.workflows.rectify.record import RECORD, Entry, read_record
+from ptl_cli.results.records import RECTIFIED, read_rectified
+from ptl_cli.workflows.rectify.record import PageRecord
 
 
 def saved_fits(path: Path) -> Callable[[str, int], SavedFit]:
     """By an input's name and page: the fit of the same name, or else the record's only one."""
-    path = path / RECORD if path.is_dir() else path
-    entries = read_record(path)["results"]
+    path = path / RECTIFIED if path.is_dir() else path
+    entries = read_rectified(path)["results"]
     each = [None if entry.get("matrix") is None else _saved_fit(entry, path) for entry in entries]
     if not (fits := [fit for fit in each if fit]):
         raise InputError(f"{path}: has no fit that succeeded")
@@ -53,7 +54,7 @@ def _all_alike(fits: list[SavedFit]) -> bool:
     return all(np.array_equal(fit.matrix, fits[0].matrix) for fit in fits)
 
 
-def _saved_fit(entry: Entry, path: Path) -> SavedFit:
+def _saved_fit(entry: PageRecord, path: Path) -> SavedFit:
     try:
         matrix = np.array(entry["matrix"], float).reshape(3, 3)
         sizes = [

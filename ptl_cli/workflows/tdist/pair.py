@@ -8,15 +8,15 @@ import numpy as np
 
 from ptl_cli.errors import PtlError
 from ptl_cli.geometry.homography import Size, local_affine
-from ptl_cli.images.formats import format_of
 from ptl_cli.images.warp import warp_image
-from ptl_cli.outputs import check_file, free_name
+from ptl_cli.images.write import OutputFigure
+from ptl_cli.inputs.collection import paths_read
+from ptl_cli.parallel import map_or_raise
 from ptl_cli.tangent.arrays import as_unit
 from ptl_cli.tangent.comparison import Comparison, compare
 from ptl_cli.tangent.options import DistanceOptions
 from ptl_cli.tangent.sweep import Sweep, sweep
-from ptl_cli.threads import side_by_side
-from ptl_cli.workflows.tdist.inputs import read_one
+from ptl_cli.workflows.tdist.reading import read_one
 
 _LEAST_OVERLAP = 0.01
 
@@ -35,19 +35,17 @@ def compare_files(
     report: Path | None,
     overwrite: bool,
 ) -> tuple[Comparison, Alignment | None]:
-    if report:
-        _check_picture(report, overwrite, *names)
-    first, second = side_by_side(read_one, names)
+    figure = report and OutputFigure(report, overwrite, paths_read(names))
+    first, second = map_or_raise(read_one, names)
     comparison, alignment = (
         _compare_aligned(first, second, options)
         if aligns
         else (compare(first, second, options), None)
     )
-    if report:
-        from ptl_cli.images.write import write_pages
+    if figure:
         from ptl_cli.reports.tangents import draw_comparison
 
-        write_pages(report, [draw_comparison(comparison, names)])
+        figure.draw(draw_comparison(comparison, names))
     return comparison, alignment
 
 
@@ -59,14 +57,11 @@ def sweep_file(
     output: Path | None,
     overwrite: bool,
 ) -> tuple[Sweep, Path]:
-    from ptl_cli.images.write import write_pages
     from ptl_cli.reports.tangents import draw_sweep
 
-    output = output or free_name("sweep", ".png")
-    _check_picture(output, overwrite, name)
+    figure = OutputFigure(output, overwrite, paths_read([name]), "sweep.png")
     result = sweep(read_one(name), motion, span, options)
-    write_pages(output, [draw_sweep(result, name)])
-    return result, output
+    return result, figure.draw(draw_sweep(result, name))
 
 
 def _compare_aligned(
@@ -107,8 +102,3 @@ def _central_move(second_from_first: np.ndarray, first: Size, second: Size) -> d
     (a, b), (c, d) = local_affine(second_from_first, centre) * zoom
     turn, scale = math.degrees(math.atan2(c - b, a + d)), math.sqrt(abs(a * d - b * c))
     return {"x-shift": x, "y-shift": y, "rotation": turn, "scale": 100 * math.log(scale)}
-
-
-def _check_picture(path: Path, overwrite: bool, *inputs: str) -> None:
-    format_of(path)
-    check_file(path, overwrite, map(Path, inputs))

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ptl_cli.batch import OnProgress, Progress, in_stage, slices
 from ptl_cli.errors import InputError
-from ptl_cli.outputs import free_name
+from ptl_cli.inputs.collection import gather_items
+from ptl_cli.parallel import slices
+from ptl_cli.progress import OnProgress, Progress, in_stage
 from ptl_cli.tangent.memory import usable_bytes
 from ptl_cli.tangent.options import DistanceOptions
 from ptl_cli.tangent.pairwise import Metric, Neighbours
 from ptl_cli.tangent.space import Space
 from ptl_cli.workflows.tdist import tables
-from ptl_cli.workflows.tdist.inputs import sources_of
 from ptl_cli.workflows.tdist.thumbnails import read_thumbnails, stacked
 
 _BAND_ENTRIES = 2**26  # of the matrix in memory at a time
@@ -23,7 +23,7 @@ _BYTES_A_PIXEL = 24  # float32 colour, once as it is read and once in the stack
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class ComparedSets:
     metric: Metric
     rows: list[str]
     columns: list[str]
@@ -39,12 +39,11 @@ def compare_sets(
     output: Path | None,
     overwrite: bool,
     on_progress: OnProgress,
-) -> Outcome:
+) -> ComparedSets:
     """One input is compared with itself."""
-    output = output or (None if top else free_name("distances", ".csv"))
-    if output:
-        tables.check_destination(output, overwrite, map(Path, names), holds_matrix=not top)
-    sources = [sources_of(name) for name in names]
+    table = tables.output_table(output, overwrite, names, not top) if output or not top else None
+    output = table.path if table else None
+    sources = [gather_items([name]) for name in names]
     _check_memory(sum(map(len, sources)), options.most_side)
     _check_result(len(sources[0]), len(sources[-1]), top, output)
 
@@ -58,11 +57,13 @@ def compare_sets(
 
     metric, comparing = Metric(space, options.variant), in_stage(on_progress, "comparing")
     neighbours = _nearest(metric, stacks[0], stacks[-1], top, comparing) if top else None
-    if output and neighbours:
-        tables.write_neighbours(output, rows, columns, neighbours)
-    elif output:
-        tables.write_matrix(output, rows, columns, _bands(metric, stacks[0], stacks[-1], comparing))
-    return Outcome(metric, rows, columns, read[0][1] | read[-1][1], output, neighbours)
+    if table and neighbours:
+        tables.write_neighbours(table, rows, columns, neighbours)
+    elif table:
+        tables.write_matrix(table, rows, columns, _bands(metric, stacks[0], stacks[-1], comparing))
+    return ComparedSets(
+        metric, rows, columns, read[0][1] | read[-1][1], table.path if table else None, neighbours
+    )
 
 
 def _nearest(

@@ -8,21 +8,28 @@ from pathlib import Path
 import numpy as np
 
 from ptl_cli.errors import InputError
-from ptl_cli.outputs import as_cell, check_file, check_suffix, write_file, writing_csv, writing_file
+from ptl_cli.inputs.collection import paths_read
+from ptl_cli.results.files import check_suffix, csv_writer
+from ptl_cli.results.output_file import OutputFile
 from ptl_cli.tangent.pairwise import Neighbours
+from ptl_cli.text import as_cell
 
 VERSION = 1
 _MOST_CSV_ENTRIES = 100_000_000  # about a gigabyte
 
 
-def check_destination(
-    path: Path, overwrite: bool, inputs: Iterable[Path], holds_matrix: bool
-) -> None:
-    suffixes = (".csv", ".npy") if holds_matrix else (".csv",)
-    check_suffix(path, *suffixes)
-    check_file(path, overwrite, inputs)
-    if _is_npy(path):
-        check_file(_names_file(path), overwrite)
+def output_table(
+    given: Path | None, overwrite: bool, names: Sequence[str], is_matrix: bool
+) -> OutputFile:
+    if given:
+        check_suffix(given, *((".csv", ".npy") if is_matrix else (".csv",)))
+    return OutputFile(
+        given,
+        overwrite,
+        paths_read(names),
+        "distances.csv",
+        lambda path: [_names_file(path)] if _is_npy(path) else [],
+    )
 
 
 def check_matrix_size(path: Path, entries: int) -> None:
@@ -37,15 +44,15 @@ def check_matrix_size(path: Path, entries: int) -> None:
 
 
 def write_matrix(
-    path: Path, rows: Sequence[str], columns: Sequence[str], bands: Iterable[np.ndarray]
+    output: OutputFile, rows: Sequence[str], columns: Sequence[str], bands: Iterable[np.ndarray]
 ) -> None:
     """`bands` are float32 runs of whole rows."""
-    if _is_npy(path):
-        _write_npy(path, (len(rows), len(columns)), bands)
-        names = {"version": VERSION, "rows": rows, "columns": columns}
-        write_file(_names_file(path), json.dumps(names).encode())
+    if _is_npy(output.path):
+        names = json.dumps({"version": VERSION, "rows": rows, "columns": columns}).encode()
+        with output.writing(lambda path: {_names_file(path): names}) as aside:
+            _write_npy(aside, (len(rows), len(columns)), bands)
         return
-    with writing_csv(path) as table:
+    with output.writing() as aside, csv_writer(aside) as table:
         table.writerow(["file", *map(as_cell, columns)])
         lines = (line for band in bands for line in band)
         for name, line in zip(rows, lines, strict=True):
@@ -53,9 +60,9 @@ def write_matrix(
 
 
 def write_neighbours(
-    path: Path, rows: Sequence[str], columns: Sequence[str], found: Neighbours
+    output: OutputFile, rows: Sequence[str], columns: Sequence[str], found: Neighbours
 ) -> None:
-    with writing_csv(path) as table:
+    with output.writing() as aside, csv_writer(aside) as table:
         table.writerow(["file", "rank", "neighbour", "tangent"])
         for (row, rank), column in np.ndenumerate(found.indices):
             distance = f"{found.distances[row, rank]:.6g}"
@@ -64,7 +71,7 @@ def write_neighbours(
 
 def _write_npy(path: Path, shape: tuple[int, int], bands: Iterable[np.ndarray]) -> None:
     header = {"descr": np.dtype(np.float32).str, "fortran_order": False, "shape": shape}
-    with writing_file(path) as aside, aside.open("wb") as file:
+    with path.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, header)
         file.writelines(band.data for band in bands)
 

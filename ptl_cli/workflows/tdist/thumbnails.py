@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ptl_cli.batch import OnProgress, ignore_progress, in_stage, map_in_order, page_name
 from ptl_cli.errors import InputError, PtlError
 from ptl_cli.geometry.homography import Size
+from ptl_cli.inputs.collection import Item
+from ptl_cli.parallel import map_in_order
+from ptl_cli.progress import OnProgress, ignore_progress, in_stage
 from ptl_cli.tangent.space import Space, limited, resized
-from ptl_cli.workflows.inputs import Source
-from ptl_cli.workflows.tdist.inputs import as_shown
+from ptl_cli.text import page_name
+from ptl_cli.workflows.tdist.reading import as_shown
 
 
 @dataclass(frozen=True)
@@ -21,11 +23,11 @@ class Thumbnail:
 
 
 def read_thumbnails(
-    sources: Sequence[Source], side: int, on_progress: OnProgress
+    sources: Sequence[Item], side: int, on_progress: OnProgress
 ) -> tuple[list[Thumbnail], dict[str, str]]:
     """One for each page, within `side` pixels; and why each file that has none failed."""
 
-    def read(source: Source) -> list[Thumbnail]:
+    def read(source: Item) -> list[Thumbnail]:
         pages, found = source.pages(), []
         for number, page in enumerate(pages, 1):
             name = page_name(source.name, number if len(pages) > 1 else None)

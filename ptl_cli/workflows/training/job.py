@@ -4,12 +4,12 @@ import logging
 import time
 from pathlib import Path
 
-from ptl_cli.batch import OnProgress, ignore_progress, note_failures
 from ptl_cli.distortion.settings import parse_distortion
 from ptl_cli.errors import InputError
 from ptl_cli.geometry.poses import check_strength
 from ptl_cli.networks.preprocessing import Preprocessing
 from ptl_cli.networks.team import Team, connected, current_team
+from ptl_cli.progress import OnProgress, ignore_progress, note_failures
 from ptl_cli.runs import folder
 from ptl_cli.runs.folder import Run
 from ptl_cli.workflows.training.choice import choose_model
@@ -17,7 +17,7 @@ from ptl_cli.workflows.training.data import TrainingData, choose_held_out
 from ptl_cli.workflows.training.options import TrainOptions
 from ptl_cli.workflows.training.record import (
     Destination,
-    Outcome,
+    TrainingOutcome,
     shared_settings,
 )
 from ptl_cli.workflows.training.sources import Source, open_source
@@ -32,12 +32,12 @@ def train(
     overwrite: bool = False,
     on_progress: OnProgress = ignore_progress,
     like: Run | None = None,
-) -> Outcome:
+) -> TrainingOutcome:
     """A network may have the model and the recipe of a run that it is to be `like`."""
     started, team = time.perf_counter(), current_team()
     destination = Destination(output, overwrite, options, started)
     if team.leads:
-        destination.check()
+        destination.folder()
     if team.size > 1 and not options.is_network:
         raise InputError(f"{options.model} trains in one process; run it without torchrun")
     check_strength(options.augment or 0)
@@ -46,7 +46,9 @@ def train(
             return _train_network(options, destination, team, on_progress, like)
         source = checked_source(options)
         data = _divided(source, choose_model(options, source)[1], options, on_progress)
-        return Outcome(*train_tangent(options, data, destination, on_progress), data.failures)
+        return TrainingOutcome(
+            *train_tangent(options, data, destination, on_progress), data.failures
+        )
 
 
 def _train_network(
@@ -55,7 +57,7 @@ def _train_network(
     team: Team,
     on_progress: OnProgress,
     like: Run | None,
-) -> Outcome:
+) -> TrainingOutcome:
     with team.leader_first():
         source = checked_source(options)
         spec, preprocessing = choose_model(options, source, like)
@@ -69,15 +71,17 @@ def _train_network(
     trainer, run = network.new_trainer(model, options, data, team, like), None
     _log.info("%s", network.plan_of(trainer, data.summary(options)))
     if team.leads:
-        path = destination.claim(
+        output = destination.folder(
             options.layer_kind if model.model.name == "cnn" else model.model.name
         )
         settings = network.settings_of(trainer) | shared_settings(options, data)
-        with folder.writing_run(path, settings) as new:
+        with folder.writing_run(output, settings) as new:
             data.write(new, data.splits["train"])
-        run = folder.open_run(path)
+        run = folder.open_run(output.path)
     session.train_to_end(trainer, run, on_progress)
-    return Outcome(run, session.finish(trainer, run, data, destination.started), data.failures)
+    return TrainingOutcome(
+        run, session.finish(trainer, run, data, destination.started), data.failures
+    )
 
 
 def checked_source(options: TrainOptions) -> Source:

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 import platformdirs
 
-from ptl_cli.batch import OnProgress, map_in_order
 from ptl_cli.datasets.groups import SKETCH_SIDE, sketch
-from ptl_cli.datasets.labelled import Posed
 from ptl_cli.datasets.splits import digest
+from ptl_cli.distortion.posed import Posed
 from ptl_cli.errors import InputError, PtlError
 from ptl_cli.images.picture import Picture
-from ptl_cli.outputs import check_writable, write_file, writing_file
+from ptl_cli.parallel import map_in_order
+from ptl_cli.progress import OnProgress
+from ptl_cli.results.files import check_writable, write_file, writing_file
 
 _VERSION = 2  # part of the key, so an older cache is simply not found
 

@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from ptl_cli.datasets.sources import output_stem
-from ptl_cli.errors import InputError
-from ptl_cli.outputs import free_name
+from ptl_cli.inputs.collection import paths_read
+from ptl_cli.inputs.names import output_stem
+from ptl_cli.results.output_folder import RUN, OutputFolder
 from ptl_cli.runs import folder
 from ptl_cli.workflows.training.data import TrainingData
 from ptl_cli.workflows.training.options import TrainOptions
@@ -22,7 +22,7 @@ class Results:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrainingOutcome:
     run: folder.Run | None  # for the leader of a team
     results: Results
     failures: list[str]  # files that were left out
@@ -35,22 +35,14 @@ class Destination:
     options: TrainOptions
     started: float  # by `time.perf_counter`
 
-    def check(self) -> None:
-        inputs = [self.options.weights] if self.options.weights else []
-        folder.check_destination(self.output or self._free("run"), self.overwrite, inputs)
-
-    def claim(self, kind: str) -> Path:
-        """Another process may have taken the name since the check, and neither may lose its run."""
-        if self.output is None:
-            return self._free(kind)
-        try:
-            self.check()
-        except InputError:
-            return free_name(self.output)
-        return self.output
-
-    def _free(self, kind: str) -> Path:
-        return free_name(folder.HOME / f"{output_stem(self.options.source)}-{kind}")
+    def folder(self, kind: str = "run") -> OutputFolder:
+        """Check the run's name. A default one ends in the `kind` of model."""
+        names = [
+            self.options.source,
+            *([str(self.options.weights)] if self.options.weights else []),
+        ]
+        default = folder.HOME / f"{output_stem(self.options.source)}-{kind}"
+        return OutputFolder(RUN, self.output, self.overwrite, paths_read(names), default)
 
 
 def shared_settings(options: TrainOptions, data: TrainingData) -> dict[str, Any]:

@@ -5,18 +5,18 @@ import time
 from pathlib import Path
 from typing import Any
 
-from ptl_cli.batch import OnProgress
 from ptl_cli.distortion.settings import stored_distortion
 from ptl_cli.errors import InputError
 from ptl_cli.networks.preprocessing import Preprocessing
 from ptl_cli.networks.team import Team, connected, current_team
+from ptl_cli.progress import OnProgress
 from ptl_cli.runs import folder
 from ptl_cli.runs.folder import Run
 from ptl_cli.workflows.training.data import TrainingData
 from ptl_cli.workflows.training.options import TrainOptions, flag
 from ptl_cli.workflows.training.record import (
-    Outcome,
     Results,
+    TrainingOutcome,
     given_as_json,
     lasting_name,
 )
@@ -26,14 +26,16 @@ _MAY_CHANGE = ("data", "device", "epochs", "lr")
 _log = logging.getLogger(__name__)
 
 
-def resume(path: Path, options: TrainOptions, named: set[str], on_progress: OnProgress) -> Outcome:
+def resume(
+    path: Path, options: TrainOptions, named: set[str], on_progress: OnProgress
+) -> TrainingOutcome:
     """The `named` options must be as they were at the start."""
     started, team, run = time.perf_counter(), current_team(), folder.open_run(path)
     _check_same_options(run, options, named)
     epochs = run.settings.get("training", {}).get("epochs")
     if run.is_finished and options.epochs in (None, epochs):
         _log.info("%s has already finished", path)
-        return Outcome(run if team.leads else None, Results(**run.settings["results"]), [])
+        return TrainingOutcome(run if team.leads else None, Results(**run.settings["results"]), [])
     if run.is_finished and not (path / folder.CHECKPOINT).exists():
         raise InputError(f"{path} has no {folder.CHECKPOINT} to go on from")
 
@@ -45,7 +47,7 @@ def resume(path: Path, options: TrainOptions, named: set[str], on_progress: OnPr
         trainer = network.resumed_trainer(run, options, data, team)
         own = _reopened(run, team, training=network.settings_of(trainer)["training"])
         session.train_to_end(trainer, own, on_progress)
-        return Outcome(own, session.finish(trainer, own, data, started), data.failures)
+        return TrainingOutcome(own, session.finish(trainer, own, data, started), data.failures)
 
 
 def _reopened(run: Run, team: Team, **settings: object) -> Run | None:

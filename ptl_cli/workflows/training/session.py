@@ -7,18 +7,19 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from statistics import fmean
 
 import torch
 
-from ptl_cli.batch import OnProgress
 from ptl_cli.errors import PtlError
 from ptl_cli.images.write import write_pages
 from ptl_cli.networks.scores import evaluate
 from ptl_cli.networks.training import Diverged, Trainer
+from ptl_cli.progress import OnProgress
 from ptl_cli.reports.curves import draw_curves
+from ptl_cli.results.locks import locked
 from ptl_cli.runs import folder
 from ptl_cli.runs.folder import Run
 from ptl_cli.workflows.training.data import TrainingData
@@ -34,7 +35,11 @@ def train_to_end(trainer: Trainer, run: Run | None, on_progress: OnProgress) -> 
     again = f"ptl train --resume {shlex.quote(str(run and run.path))}"
     saved_at = time.monotonic()
     try:
-        with _noting_signals() as signals, torch.random.fork_rng(devices=[]):
+        with (
+            locked(run.path) if run else nullcontext(),
+            _noting_signals() as signals,
+            torch.random.fork_rng(devices=[]),
+        ):
             for ends_epoch in trainer.steps():
                 on_progress(trainer.progress())
                 stops = trainer.team.any(bool(signals))

@@ -5,19 +5,21 @@ from pathlib import Path
 
 import numpy as np
 
-from ptl_cli.batch import OnProgress, in_stage, map_in_order, spread
 from ptl_cli.datasets import groups
 from ptl_cli.datasets.dataset import Examples
-from ptl_cli.datasets.distorting.record import recorded_originals
-from ptl_cli.datasets.labelled import Posed, list_labelled
 from ptl_cli.datasets.labels import class_names, class_numbers, label_names
-from ptl_cli.datasets.sources import is_folder, load_dataset
 from ptl_cli.datasets.splits import digest
+from ptl_cli.distortion.posed import Posed, list_labelled
 from ptl_cli.distortion.sets import MOST_BYTES, distort_dataset, undistorted
 from ptl_cli.distortion.settings import Distortion
 from ptl_cli.errors import InputError, PtlError
 from ptl_cli.images.picture import white_level
+from ptl_cli.inputs.collection import load_dataset
+from ptl_cli.inputs.names import kind_of
 from ptl_cli.networks.preprocessing import Preprocessing, Sample
+from ptl_cli.parallel import map_in_order, spread
+from ptl_cli.progress import OnProgress, in_stage
+from ptl_cli.results.records import distorted_lines
 from ptl_cli.workflows.training.photo_cache import Fitting, cached_photos
 
 _SAMPLED_FILES = 48
@@ -127,7 +129,7 @@ Source = ArraySource | FolderSource
 
 
 def open_source(name: str, distortion: Distortion | None = None) -> Source:
-    return (FolderSource if is_folder(name) else ArraySource)(name, distortion)
+    return (FolderSource if kind_of(name) == "folder" else ArraySource)(name, distortion)
 
 
 def _origins(root: Path, names: list[str]) -> list[object]:
@@ -137,7 +139,7 @@ def _origins(root: Path, names: list[str]) -> list[object]:
     """
     present, originals = set(names), {}
     for folder in {parent for name in names for parent in Path(name).parents}:
-        for output, file in recorded_originals(root / folder).items():
+        for file, output, _ in distorted_lines(root / folder):
             places = [(above / file).as_posix() for above in folder.parents]
             found = next(filter(present.__contains__, places), (folder / file).as_posix())
             originals[(folder / output).as_posix()] = found

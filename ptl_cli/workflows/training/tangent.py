@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ptl_cli.batch import OnProgress, in_stage
 from ptl_cli.datasets.dataset import Examples, Subset
+from ptl_cli.progress import OnProgress, in_stage
 from ptl_cli.runs import folder
 from ptl_cli.workflows.training.data import TrainingData
 from ptl_cli.workflows.training.options import TrainOptions
@@ -31,6 +31,7 @@ def train_tangent(
 ) -> tuple[folder.Run, Results]:
     from ptl_cli.tangent import storage
 
+    output = destination.folder(str(options.model))
     given = {_PARAMETERS.get(name, name): value for name, value in options.model_options.items()}
     preprocessing, whole = data.preprocessing, data.without("test")
     estimator = storage.ESTIMATORS[str(options.model)](**given, size=options.size, margin=0)
@@ -65,15 +66,14 @@ def train_tangent(
         "layers": [],
         "training": {"includes_val_indices": True},
     }
-    path = destination.claim(str(options.model))
     with folder.writing_run(
-        path, own | shared_settings(options, data) | {"results": asdict(results)}
+        output, own | shared_settings(options, data) | {"results": asdict(results)}
     ) as run:
         run.write_arrays(folder.MODEL, storage.arrays_of(estimator))
         data.write(run, whole)
         if metrics:
             run.write_metrics(metrics)
-    return folder.open_run(path), results
+    return folder.open_run(output.path), results
 
 
 def _chosen(trials: Sequence["Trial"], labels: np.ndarray) -> "Trial":

@@ -1,1 +1,0 @@
-"""Distorting sets and files: the settings, and the jobs that apply them."""

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from ptl_cli.tangent.api import pairwise_tangent_distances, tangent_distance
     from ptl_cli.tangent.knn import TangentKNN
     from ptl_cli.tangent.svm import TangentSVC
-    from ptl_cli.workflows.inference.models import load_model
+    from ptl_cli.workflows.inference.loading import load_model
+    from ptl_cli.workflows.inference.viewpoint import viewpoint_sweep
 
 __version__ = "0.3.0"
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "pairwise_tangent_distances",
     "rectify",
     "tangent_distance",
+    "viewpoint_sweep",
 ]
 
 # Imported on first use, so that a command pays only for the libraries that it needs.
@@ -43,9 +45,10 @@ _HOMES = {
     "TangentKNN": "ptl_cli.tangent.knn",
     "TangentSVC": "ptl_cli.tangent.svm",
     "insert_layer": "ptl_cli.layers.insertion",
-    "load_model": "ptl_cli.workflows.inference.models",
+    "load_model": "ptl_cli.workflows.inference.loading",
     "pairwise_tangent_distances": "ptl_cli.tangent.api",
     "tangent_distance": "ptl_cli.tangent.api",
+    "viewpoint_sweep": "ptl_cli.workflows.inference.viewpoint",
 }
 
 

@@ -50,6 +50,7 @@ def heavy_imports(*arguments):
         ["train"],
         ["views"],
         ["eval"],
+        ["adapt"],
         ["predict"],
         ["export"],
         ["compare"],

@@ -23,6 +23,7 @@ _MODULES = {  # by command. Each has a function of its own name, and EXAMPLES
     "distort": "distort",
     "train": "train",
     "eval": "evaluate",
+    "adapt": "adapt",
     "predict": "predict",
     "export": "export",
     "compare": "compare",

@@ -79,6 +79,17 @@ class NoRepeatedFlags(TyperCommand):
         return super().parse_args(ctx, args)
 
 
+def angle(meaning: str) -> Any:
+    return typer.Option(metavar="DEGREES", help=meaning)
+
+
+def given_angles(**flags: str | None) -> dict[str, list[float]]:
+    """Parse those of `--tilt`, `--pan`, `--roll` and `--fov` that were given."""
+    from ptl_cli.geometry.poses import parse_range
+
+    return {name: parse_range(text, name) for name, text in flags.items() if text is not None}
+
+
 def examples(*commands: str) -> str:
     """The end of a command's help."""
     return "Examples:\n\n\b\n" + "\n".join(f"  {command}" for command in commands)

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ptl_cli.cli import model_flags as flags
 from ptl_cli.cli.console import exit_status, report, working
 from ptl_cli.cli.options import Device, Jobs, Json, Overwrite, examples
 from ptl_cli.errors import InputError
@@ -20,7 +21,7 @@ EXAMPLES = examples(
 
 
 def predict(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A folder that `ptl train` wrote.")],
+    model: Annotated[str, typer.Argument(metavar="MODEL", help=f"{flags.KINDS}.")],
     inputs: Annotated[list[str], typer.Argument(metavar="IMAGE|FOLDER...", help="What to label.")],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A .csv or .json file for the results.")
@@ -29,21 +30,26 @@ def predict(
     min_score: Annotated[
         float, typer.Option(min=0, max=1, metavar="SCORE", help="Give no label that scores less.")
     ] = 0.0,
+    weights: flags.Weights = None,
+    normalise: flags.Normalise = None,
+    size: flags.Size = None,
+    resize: flags.Resize = None,
+    classes: flags.Classes = None,
     device: Device = "auto",
     overwrite: Overwrite = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the results as CSV.")] = False,
     jobs: Jobs = None,
     as_json: Json = False,
 ) -> None:
-    """Label images with a trained run."""
-    from ptl_cli.runs.folder import open_run
+    """Label images with a trained model."""
+    model_options = flags.model_options(locals())
     from ptl_cli.workflows.inference import predict as workflow
 
     if as_csv and as_json:
         raise InputError("give only one of --csv and --json")
     table = output and workflow.check_output(output, overwrite, inputs)
     with working() as on_progress:
-        entries = workflow.predict(open_run(run), inputs, top, min_score, device, on_progress)
+        entries = workflow.predict(model, model_options, inputs, top, min_score, on_progress)
     if table:
         workflow.write_predictions(table, entries)
     failures = [entry["reason"] for entry in entries if entry["status"] == "failed"]

@@ -29,6 +29,33 @@ def sketch(pixels: np.ndarray) -> np.ndarray:
     return (grey / (np.linalg.norm(grey) + 1e-20)).astype(np.float16)
 
 
+def related(
+    names: Sequence[str],
+    origins: Sequence[Hashable],
+    digests: np.ndarray,
+    sketches: np.ndarray | None,
+    labels: np.ndarray,
+    pattern: str | None,
+) -> np.ndarray:
+    """Return a number for each image, shared by copies, near-duplicates and files named alike.
+
+    Args:
+        names: the images' files; or none, for a set of arrays.
+        origins: equal for the pages of one file, and for copies of one original.
+        pattern: what `--group` gives, in place of the guess from the names' stems.
+    """
+    links = [sharing(origins), sharing(digests.tolist())]
+    if pattern is not None:
+        links.append(sharing(by_pattern(names, pattern)))
+    elif names:
+        originals = list(dict.fromkeys(map(str, origins)))  # a copy's number hides its stem
+        stems = dict(zip(originals, by_stem(originals), strict=True))
+        links.append(sharing(stems[str(origin)] for origin in origins))
+    if sketches is not None:
+        links.append(near_duplicates(sketches, labels))
+    return joined(links, len(digests))
+
+
 def by_pattern(names: Sequence[str], pattern: str) -> list[Hashable]:
     """What `pattern`, or its first group, matches in each file's name."""
     matches = [re.search(pattern, name.rpartition("/")[2]) for name in names]

@@ -248,6 +248,27 @@ def camera_ranges(**angles: Degrees | None) -> list[list[float]] | None:
     return [np.resize(one, 2).astype(float).tolist() for one in chosen.values()]
 
 
+def parse_camera(**angles: str) -> list[list[float]] | None:
+    """Checked `camera_ranges`, from the texts of flags such as `tilt="-30:30"`."""
+    ranges = camera_ranges(**{name: parse_range(text, name) for name, text in angles.items()})
+    if ranges:
+        CameraTurns(ranges)
+    return ranges
+
+
+def parse_range(text: str, name: str) -> list[float]:
+    """The one or two numbers in the text of the flag `name`, which is an angle or the zoom."""
+    try:
+        return [float(part) for part in text.split(":")]
+    except ValueError:
+        one, span = ("a factor, such as 1.1", "0.8:1.2")
+        if name in _ANGLE_LIMITS:
+            one, span = "degrees, such as 30", "-30:30"
+        raise InputError(
+            f"--{name} takes {one}, or a range, such as {span}; got {text!r}"
+        ) from None
+
+
 def zoom_range(zoom: float | Sequence[float] | None) -> list[float] | None:
     """The lowest and highest zoom for `Framed`, from one factor or from two."""
     if zoom is None:

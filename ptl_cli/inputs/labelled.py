@@ -28,6 +28,7 @@ class LabelledSplit:
     root: Path = Path()
     pixels: np.ndarray | None = None
     compiled: bool = False  # whether its set is large enough to be distorted by the compiled warp
+    class_order: tuple[str, ...] | None = None  # where labels are numbers that stand for names
 
     def __len__(self) -> int:
         return len(self.names)
@@ -48,6 +49,7 @@ def splits_of_set(dataset: Dataset, compiled: bool = False) -> dict[str, Labelle
             label_names(dataset, name),
             pixels=split.pixels,
             compiled=compiled,
+            class_order=dataset.class_names,
         )
         for name, split in dataset.splits.items()
     }

@@ -33,7 +33,7 @@ class Normalise(nn.Module):
 
 
 def describe_backbone(name: str, pretrained: bool, file: Path | None) -> tuple[ModelSpec, Sides]:
-    config = _config(name)
+    config = timm_config(name)
     weights = str(file.resolve()) if file else None
     if pretrained and not file:
         if not config.has_weights:
@@ -55,7 +55,7 @@ def nearest_usable_size(model: ModelSpec, size: Size) -> Size:
     evenly several times. Those with attention windows may need the size that they were made for.
     """
     rounded = [Size(*(max(round(side / step), 1) * step for side in size)) for step in (32, 64)]
-    _, height, width = _config(model.name).input_size
+    _, height, width = timm_config(model.name).input_size
     candidates = list(dict.fromkeys([size, *rounded, Size(width, height)]))
     if size == Size(width, height):
         return size
@@ -74,17 +74,15 @@ def _runs_on(backbone: nn.Module, size: Size) -> bool:
 
 
 def build_backbone(model: ModelSpec, classes: int) -> nn.Module:
-    _config(model.name)  # timm would take other names for places to fetch from
-    backbone = timm.create_model(model.name, num_classes=classes)
+    timm_config(model.name)  # timm would take other names for places to fetch from
+    backbone = timm.create_model(model.name, num_classes=classes, in_chans=len(model.mean))
     attach(backbone, INPUT, Normalise(model), "pt_normalise")
     return backbone
 
 
 def load_pretrained(backbone: nn.Module, model: ModelSpec) -> None:
     """All but the classifier, which stays new."""
-    assert model.weights
-    is_hub = model.weights.startswith("timm:")
-    state = _from_hub(model) if is_hub else _from_file(model.weights)
+    state = read_weights(model)
     fresh = {id(tensor) for tensor in classifier_parameters(backbone)}
     own = backbone.state_dict(keep_vars=True)
     old = {
@@ -102,15 +100,22 @@ def classifier_parameters(backbone: nn.Module) -> list[nn.Parameter]:
     return [one for name in heads for one in backbone.get_submodule(name).parameters()]
 
 
-def _config(name: str) -> timm.models.PretrainedCfg:
+def timm_config(name: str, given_as: str | None = None) -> timm.models.PretrainedCfg:
+    """Look a model up. `given_as` is how an error names it, if it did not come from `--model`."""
     if ":" not in name and timm.is_model(name):
         try:
             return timm.models.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
         except RuntimeError:  # an unknown tag
             pass
-    close = difflib.get_close_matches(name, [*OWN_MODELS, *timm.list_models()], 3, 0.5)
-    hint = f"did you mean {' or '.join(close)}?" if close else "see ptl train --help"
-    raise InputError(f"--model {name} is unknown; {hint}")
+    others = timm.list_pretrained() if "." in name else timm.list_models()
+    close = difflib.get_close_matches(name, others if given_as else [*OWN_MODELS, *others], 3, 0.5)
+    hint = f"did you mean {' or '.join(close)}?" if close else "timm.list_models() has the names"
+    raise InputError(f"{given_as or f'--model {name}'} is unknown; {hint}")
+
+
+def read_weights(model: ModelSpec) -> dict[str, Tensor]:
+    assert model.weights
+    return _from_hub(model) if model.weights.startswith("timm:") else _from_file(model.weights)
 
 
 def _from_hub(model: ModelSpec) -> dict[str, Tensor]:
@@ -121,12 +126,14 @@ def _from_hub(model: ModelSpec) -> dict[str, Tensor]:
         cause = (str(error).strip() or type(error).__name__).splitlines()[0][:120]
         raise PtlError(
             f"cannot fetch the weights of {model.name} ({cause}); "
-            "check the network, give --weights FILE, or use --model cnn"
+            "check the network, give --weights FILE, or choose another model"
         ) from error
 
 
 def _from_file(path: str) -> dict[str, Tensor]:
     try:
-        return dict(timm.models.load_state_dict(path, weights_only=True))
+        state = timm.models.load_state_dict(path, weights_only=True)
+        state = state.get("model_state_dict", state)  # as torch's tutorials save a checkpoint
+        return {key: value for key, value in state.items() if isinstance(value, Tensor)}
     except Exception as error:  # as do the readers of damaged files
         raise InputError(f"{path} is not a state_dict in .safetensors or torch's format") from error

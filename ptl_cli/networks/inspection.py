@@ -21,6 +21,7 @@ class LayerViews:
     mixed: np.ndarray  # (images, H, W, C)
     theta: np.ndarray  # (images, or 1 if they share it; views, 1 or C, 3, 3)
     per_channel: bool
+    has_mix: bool
 
     @property
     def size(self) -> Size:
@@ -37,27 +38,22 @@ class LayerViews:
 
 
 @torch.no_grad()
+def layer_views(layer: Layer, at: str, kind: str, inputs: Tensor, mixed: Tensor) -> LayerViews:
+    """Record what one layer made of `inputs`, given its output `mixed`."""
+    views = layer.unmixed(inputs).unflatten(1, (layer.views, -1))
+    source, each, output = (one.movedim(-3, -1).numpy().copy() for one in (inputs, views, mixed))
+    theta, has_mix = layer.matrices_for(inputs).double().numpy(), bool(getattr(layer, "mix", None))
+    return LayerViews(at, kind, source, each, output, theta, layer.per_channel, has_mix)
+
+
+@torch.no_grad()
 def inspect_layers(network: Network, images: np.ndarray) -> list[LayerViews]:
     """For prepared (n, H, W, C) images in 0..1."""
     found, kinds = [], {layer.at: layer.kind for layer in network.layers}
     places = {layer: place for place, layer in network.inserted().items()}
 
     def record(layer: Layer, inputs: tuple[Tensor], mixed: Tensor) -> None:
-        views = layer.unmixed(inputs[0]).unflatten(1, (layer.views, -1))
-        source, each, output = (
-            tensor.movedim(-3, -1).numpy().copy() for tensor in (inputs[0], views, mixed)
-        )
-        found.append(
-            LayerViews(
-                places[layer],
-                kinds[places[layer]],
-                source,
-                each,
-                output,
-                layer.matrices_for(inputs[0]).double().numpy(),
-                layer.per_channel,
-            )
-        )
+        found.append(layer_views(layer, places[layer], kinds[places[layer]], inputs[0], mixed))
 
     hooks = [layer.register_forward_hook(record) for layer in places]
     backends = [layer.backend for layer in places]

@@ -66,20 +66,6 @@ def draw_distances(
     return _plotted(figure)
 
 
-def draw_sweep(strengths: Sequence[float], accuracies: Sequence[float], title: str) -> Picture:
-    from matplotlib.figure import Figure
-    from matplotlib.ticker import PercentFormatter
-
-    figure = Figure(figsize=(6, 3.8), dpi=110, layout="constrained")
-    figure.suptitle(one_line(title), parse_math=False)
-    axes = figure.subplots()
-    axes.plot(strengths, accuracies, marker="o", clip_on=False)
-    axes.set(xlabel="strength of the distortion", ylabel="accuracy", ylim=(0, 1))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.grid(alpha=0.3)
-    return _plotted(figure)
-
-
 def draw_errors(errors: Mapping[str, Sequence[float]], label: str) -> Picture:
     """A dot for each run, and a bar for each row's mean."""
     from matplotlib.figure import Figure

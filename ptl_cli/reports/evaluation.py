@@ -1,6 +1,6 @@
-"""An evaluation's pictures: the confusion matrix and the worst mistakes."""
+"""An evaluation's pictures: the confusion matrix, the worst mistakes, and the sweeps."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +26,10 @@ def draw_confusion(counts: np.ndarray, classes: Sequence[str], title: str) -> Pi
     from matplotlib.figure import Figure
 
     errors = counts.sum(axis=0) + counts.sum(axis=1) - 2 * counts.diagonal()
-    shown = np.sort(np.argsort(-errors, kind="stable")[:_MOST_CLASSES])
+    order = np.argsort(-errors, kind="stable")
+    if len(classes) > _MOST_CLASSES:  # the data may have only ten of ImageNet's thousand
+        order = order[(counts.sum(axis=0) + counts.sum(axis=1))[order] > 0]
+    shown = np.sort(order[:_MOST_CLASSES])
     shares = (counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))[np.ix_(shown, shown)]
     names, is_numbered = (
         [shortened(classes[number]) for number in shown],
@@ -61,3 +64,30 @@ def draw_mistakes(mistakes: Sequence[Mistake], columns: int = 6) -> Picture:
     cells += [blank] * (-len(cells) % columns * (len(cells) > columns))
     rows = [("", cells[first : first + columns]) for first in range(0, len(cells), columns)]
     return draw_grid([Panel("The most confident mistakes", [], rows, side=170)])
+
+
+def draw_sweeps(
+    entries: Sequence[Mapping[str, float]], breaks: Mapping[str, Sequence[float]], title: str
+) -> Picture:
+    """Plot accuracy against each swept name, with error bars and a line where the model breaks."""
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import PercentFormatter
+
+    figure = Figure(figsize=(2.4 + 3.4 * len(breaks), 3.8), dpi=110, layout="constrained")
+    figure.suptitle(title, parse_math=False)
+    (panels,) = figure.subplots(1, len(breaks), sharey=True, squeeze=False)
+    for axes, (name, broken) in zip(panels, breaks.items(), strict=True):
+        values, accuracies, errors = np.transpose(
+            [(one[name], one["accuracy"], one["standard_error"]) for one in entries if name in one]
+        )
+        axes.errorbar(values, accuracies, errors, marker="o", markersize=4, capsize=3)
+        for value in broken:
+            axes.axvline(value, color="C3", linestyle="--", linewidth=1)
+            axes.text(value, 0.03, " breaks ", color="C3", rotation=90, ha="right", va="bottom")
+        label = "strength of the distortion" if name == "strength" else f"{name}, in degrees"
+        axes.set(xlabel=label, ylim=(0, 1.02))
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(alpha=0.3)
+    panels[0].set_ylabel("accuracy, ± one standard error")
+    panels[0].yaxis.set_major_formatter(PercentFormatter(1))
+    return rendered(figure)

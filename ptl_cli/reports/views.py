@@ -8,7 +8,7 @@ import numpy as np
 from ptl_cli.geometry.homography import Size, frame_corners, project
 from ptl_cli.geometry.theta import source_from_output
 from ptl_cli.images.picture import Picture, to_unit
-from ptl_cli.networks.specs import LAYER_TITLES, WITH_VIEWS
+from ptl_cli.networks.specs import LAYER_TITLES
 from ptl_cli.reports.grid import INK, PALETTE, Cell, Outline, Panel, draw_grid
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def _panel(layer: "LayerViews", views: range, labels: Sequence[str]) -> Panel:
     reach = np.abs((points + 0.5) / layer.size - 0.5) - 0.5  # beyond the frame
     margin = min(np.max(reach, where=np.isfinite(reach), initial=0) + 0.04, _WIDEST_MARGIN)
 
-    rows, is_mixed = [], layer.kind in WITH_VIEWS
+    rows, is_mixed = [], layer.has_mix
     for row, label in enumerate(labels):
         source, *warped = _shown(np.stack([layer.inputs[row], *layer.views[row, views]]), layer.at)
         shown = Cell(source, outlines[row % len(outlines)], margin)

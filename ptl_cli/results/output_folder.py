@@ -42,6 +42,9 @@ RUN = FolderFormat(
         "metrics.csv",
         "curves.png",
         "views.png",
+        "layer.safetensors",
+        "inner-model.onnx",
+        "before-after.png",
     ),
 )
 EVALUATION = FolderFormat(

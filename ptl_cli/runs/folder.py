@@ -16,12 +16,13 @@ from ptl_cli.errors import InputError, check_version
 from ptl_cli.results.files import csv_writer, write_file, writing_file
 from ptl_cli.results.output_folder import RUN, OutputFolder
 
-VERSION = 4
+VERSION = 5
 HOME = Path("runs")  # where runs go unless they are named
 
 SETTINGS, MODEL, DATA = "run.json", "model.safetensors", "data.safetensors"
 METRICS, CURVES, VIEWS = "metrics.csv", "curves.png", "views.png"
 CHECKPOINT, HELD_OUT = "latest.pt", "held-out.json"
+LAYER, ONNX_MODEL, BEFORE_AFTER = "layer.safetensors", "inner-model.onnx", "before-after.png"
 
 
 @dataclass(frozen=True)

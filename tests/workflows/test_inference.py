@@ -49,7 +49,9 @@ def test_eval_repeats_the_runs_score_and_draws(ptl, run):
     result = ptl("eval", "--sweep", "strength", "--json").json
     assert result["accuracy"] == settings(run)["results"]["test_accuracy"] > 0.9
     assert (result["count"], result["trained_on"]) == (12, 0)
-    assert result["sweep"][0] == {"strength": 0, "accuracy": result["accuracy"]}
+    assert result["sweep"][0] == {"strength": 0} | {
+        key: result[key] for key in ("accuracy", "standard_error")
+    }
     assert result["sweep"][-1]["accuracy"] < result["accuracy"]
     assert {"confusion.png", "sweep.png"} < {file.name for file in Path("run-eval").iterdir()}
 

@@ -1,35 +1,35 @@
-"""`ptl eval`: how well a run does on labelled images."""
+"""`ptl eval`: how well a classifier does on labelled images, upright and from an angle."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ptl_cli.datasets.labels import class_numbers
-from ptl_cli.datasets.splits import digest
-from ptl_cli.distortion.posed import Posed
 from ptl_cli.distortion.settings import Distortion, parse_distortion, stored_distortion
-from ptl_cli.errors import InputError, PtlError
-from ptl_cli.images.picture import Picture
+from ptl_cli.errors import InputError, require_choice
+from ptl_cli.geometry.poses import camera_ranges
+from ptl_cli.images.colours import Fill, parse_fill
 from ptl_cli.images.write import write_pages
 from ptl_cli.inputs.collection import paths_read
-from ptl_cli.inputs.names import output_stem
-from ptl_cli.progress import OnProgress, ignore_progress, in_stage
-from ptl_cli.reports.curves import draw_sweep
-from ptl_cli.reports.evaluation import Mistake, draw_confusion, draw_mistakes
+from ptl_cli.progress import OnProgress, ignore_progress
+from ptl_cli.reports.evaluation import Mistake, draw_confusion, draw_mistakes, draw_sweeps
 from ptl_cli.results.output_folder import EVALUATION, OutputFolder
-from ptl_cli.runs.folder import DATA, Run
-from ptl_cli.workflows.inference.held_out import Trial, given_images, own_images
-from ptl_cli.workflows.inference.models import Model, load_model
-from ptl_cli.workflows.inference.scoring import Failed, score_all
+from ptl_cli.text import one_line
+from ptl_cli.workflows.inference import sweeps
+from ptl_cli.workflows.inference.held_out import Trial, given_images, match_labels, own_images
+from ptl_cli.workflows.inference.loading import ModelOptions, model_stem
+from ptl_cli.workflows.inference.models import Model
+from ptl_cli.workflows.inference.scoring import Scored
+from ptl_cli.workflows.inference.sweeps import Point
+from ptl_cli.workflows.inference.trials import Viewpoint, ask, posed
 
 VERSION = 1
-STRENGTHS = (0.0, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4)
 _RECORD, _CONFUSION, _MISTAKES, _SWEEP = "eval.json", "confusion.png", "mistakes.png", "sweep.png"
 _MOST_MISTAKES = 24
+_MOST_CLASSES = 2000  # beyond it, the confusion matrix has only the classes that occur
 
 
 @dataclass(frozen=True)
@@ -38,127 +38,137 @@ class EvalOptions:
     split: str | None = None
     distort: str | None = None
     distort_seed: int | None = None
-    sweeps: bool = False
-    device: str = "auto"
+    sweeps: Sequence[str] = ()
+    angles: Mapping[str, Sequence[float]] = field(default_factory=dict)  # tilt, pan, roll, fov
+    fill: str | None = None
 
-
-@dataclass
-class Scoresheet:
-    confusion: np.ndarray  # true class by predicted class
-    digests: list[int] = field(default_factory=list)
-    mistakes: list[Mistake] = field(default_factory=list)
-    failures: list[str] = field(default_factory=list)
+    def __post_init__(self) -> None:
+        for name in self.sweeps:
+            require_choice("--sweep", name, sweeps.SWEPT_NAMES)
+        swept = {name: 0 for name in self.sweeps if name in sweeps.ANGLES}
+        ends = {name: sorted(ends) if name in swept else ends for name, ends in self.angles.items()}
+        Distortion(camera=camera_ranges(**swept | ends))  # which checks them
+        if self.distort and any(name in self.held_angles for name in sweeps.ANGLES):
+            raise InputError("give either --distort or camera angles, not both")
 
     @property
-    def accuracy(self) -> float:
-        return float(self.confusion.trace() / self.confusion.sum())
+    def held_angles(self) -> dict[str, Sequence[float]]:
+        """Those that apply to every image. A swept angle's flag gives the sweep's span instead."""
+        return {name: ends for name, ends in self.angles.items() if name not in self.sweeps}
+
+    @property
+    def points(self) -> list[Point]:
+        return [
+            Point(name, value)
+            for name in dict.fromkeys(self.sweeps)
+            for value in (
+                sweeps.STRENGTHS
+                if name == "strength"
+                else sweeps.swept_angles(self.angles.get(name))
+            )
+        ]
 
 
 def evaluate(
-    run: Run,
+    name: str,
+    model_options: ModelOptions,
     options: EvalOptions,
     output: Path | None = None,
     overwrite: bool = False,
     on_progress: OnProgress = ignore_progress,
 ) -> dict[str, Any]:
-    """Writes the pictures, and returns the figures."""
-    inputs = paths_read([options.data or run.settings.get("data", {}).get("source", ".")])
-    folder = OutputFolder(
-        EVALUATION, output, overwrite, inputs, f"{output_stem(str(run.path))}-eval"
-    )
-    distortion, seed = _distortion(run, options)
-    source, split = options.data, options.split
-    trial = given_images(source, split, distortion) if source else own_images(run, split)
-    model = load_model(run.path, options.device)
-    sheet = _scored(model, trial, distortion, on_progress)
-    figures = {
+    """Score the model `name`, write the pictures, and return the figures."""
+    fill = parse_fill(options.fill) if options.fill else None
+    model = model_options.load(name)
+    own_data = model.run.settings.get("data", {}).get("source") if model.run else None
+    inputs = paths_read([options.data or own_data or "."])
+    folder = OutputFolder(EVALUATION, output, overwrite, inputs, f"{model_stem(name)}-eval")
+    trial, main, swept = _plan(model, options, fill)
+    truths = match_labels(model, trial)
+    mistakes: list[Mistake] = []
+
+    def keep_if_wrong(number: int, scored: Scored) -> None:
+        if (said := scored.shares.argmax()) != truths[number]:
+            labels = model.names[truths[number]], model.names[said]
+            file = Path(trial.listed.names[number]).name
+            mistakes.append(Mistake(file, *labels, scored.shares[said], scored.pixels))
+            mistakes.sort(key=lambda mistake: -mistake.score)
+            del mistakes[_MOST_MISTAKES:]
+
+    answers = ask(model, trial, [main, *swept.values()], on_progress, keep_if_wrong)
+    truth, are_known = truths[answers.numbers], model.trained_on(answers.digests)
+    record = {
         "version": VERSION,
-        "run": str(run.path),
+        "run": model.title,
         "data": trial.description,
         "output": str(folder.path),
+        **_figures(truth, answers.said[main], model.names),
+        "failures": answers.failures,
+        "trained_on": None if are_known is None else int(are_known.sum()),
     }
-    record = figures | _figures(sheet, model.names) | {"trained_on": _trained_on(run, sheet)}
+    if swept:
+        results = {point: answers.said[view] == truth for point, view in swept.items()}
+        record |= {"sweep": sweeps.sweep_entries(results), "breaks": sweeps.find_breaks(results)}
     with folder.writing() as aside:
-        title = f"{run.path.name}: {sheet.accuracy:.2%}"
-        write_pages(aside / _CONFUSION, [draw_confusion(sheet.confusion, model.names, title)])
-        if sheet.mistakes:
-            write_pages(aside / _MISTAKES, [draw_mistakes(sheet.mistakes)])
-        if options.sweeps:
-            accuracies = [_at_strength(model, trial, one, seed, on_progress) for one in STRENGTHS]
-            points = zip(STRENGTHS, accuracies, strict=True)
-            record["sweep"] = [{"strength": at, "accuracy": score} for at, score in points]
-            write_pages(aside / _SWEEP, [draw_sweep(STRENGTHS, accuracies, run.path.name)])
+        _draw(aside, record, mistakes, one_line(Path(model.title).name))
         (aside / _RECORD).write_text(json.dumps(record))
     return record | {"output": str(folder.path)}
 
 
-def _distortion(run: Run, options: EvalOptions) -> tuple[Distortion | None, int]:
-    """The run's own goes with its own images."""
-    own = stored_distortion(run.settings.get("distortion"))
+def _plan(
+    model: Model, options: EvalOptions, fill: Fill | None
+) -> tuple[Trial, Viewpoint, dict[Point, Viewpoint]]:
+    """Choose the images, the viewpoint of the main score, and that of each point of the sweeps."""
+    own = stored_distortion(model.run.settings.get("distortion")) if model.run else None
     seed = (own.seed if own else 0) if options.distort_seed is None else options.distort_seed
-    if options.distort or options.data or own is None:
-        return parse_distortion(options.distort or "none", seed), seed
-    return replace(own, seed=seed), seed
+    held, angled_fill = options.held_angles, fill or sweeps.DEFAULT_FILL
+    by_angles, distortion = sweeps.camera_distortion(held, angled_fill, seed), None
+    if options.distort:
+        distortion = parse_distortion(options.distort, seed)
+    elif own and not (options.data or any(name in held for name in sweeps.ANGLES)):
+        distortion = replace(own, seed=seed)  # a run's own distortion goes with its own images
+    if distortion and fill:
+        distortion = replace(distortion, fill=fill)
+    if options.data:
+        trial = given_images(options.data, options.split, distortion)
+    elif model.run:
+        trial = own_images(model.run, options.split)
+    else:
+        raise InputError(f"give DATA to evaluate {model.title} on, such as a folder of classes")
+    main = posed(by_angles or distortion, trial, exactly=by_angles is None)
+    swept = {
+        point: posed(point.distortion(held, angled_fill, seed), trial) for point in options.points
+    }
+    return trial, main, swept
 
 
-def _at_strength(
-    model: Model, trial: Trial, strength: float, seed: int, on_progress: OnProgress
-) -> float:
-    progress = in_stage(on_progress, f"strength {strength}")
-    return _scored(model, trial, Distortion(strength, seed=seed), progress).accuracy
-
-
-def _scored(
-    model: Model, trial: Trial, distortion: Distortion | None, on_progress: OnProgress
-) -> Scoresheet:
-    if not trial.numbers:
-        raise InputError(f"{trial.description}: no images are left; give DATA to evaluate on")
-    names = [trial.listed.labels[number] for number in trial.numbers]
-    truths = class_numbers(names, model.names, trial.description)
-    sheet = Scoresheet(np.zeros((len(model.names),) * 2, int))
-    posed = Posed.drawn(trial.listed, trial.split, distortion)
-
-    def read(number: int) -> list[tuple[int, Picture]]:
-        return [(digest(own.pixels), shown) for own, shown in posed.pages(number)]
-
-    for one in score_all(model, trial.numbers, read, on_progress):
-        if isinstance(one, Failed):
-            sheet.failures.append(one.reason)
-            continue
-        truth, said = truths[one.item], one.shares.argmax()
-        sheet.confusion[truth, said] += 1
-        sheet.digests.append(one.digest)
-        if said != truth:
-            name = Path(trial.listed.names[trial.numbers[one.item]]).name
-            labels = model.names[truth], model.names[said]
-            sheet.mistakes.append(Mistake(name, *labels, one.shares[said], one.pixels))
-            sheet.mistakes.sort(key=lambda mistake: -mistake.score)
-            del sheet.mistakes[_MOST_MISTAKES:]
-    if not sheet.digests:
-        raise PtlError(f"none of the images could be used; {sheet.failures[0]}")
-    return sheet
-
-
-def _figures(sheet: Scoresheet, classes: Sequence[str]) -> dict[str, Any]:
+def _figures(truth: np.ndarray, said: np.ndarray, names: Sequence[str]) -> dict[str, Any]:
     """A class with no images has no accuracy, and no part in the balanced one."""
-    counts, rights = sheet.confusion.sum(axis=1).tolist(), sheet.confusion.diagonal().tolist()
+    listed = np.arange(len(names)) if len(names) <= _MOST_CLASSES else np.union1d(truth, said)
+    confusion = np.zeros((len(listed),) * 2, int)
+    np.add.at(confusion, (listed.searchsorted(truth), listed.searchsorted(said)), 1)
+    classes = [names[number] for number in listed.tolist()]
+    counts, rights = confusion.sum(axis=1).tolist(), confusion.diagonal().tolist()
     per_class = {
         name: {"accuracy": right / count, "count": count}
         for name, right, count in zip(classes, rights, counts, strict=True)
         if count
     }
     return {
-        "accuracy": sheet.accuracy,
+        **sweeps.accuracy_and_error(said == truth),
         "balanced_accuracy": float(np.mean([one["accuracy"] for one in per_class.values()])),
-        "count": sum(counts),
+        "count": len(truth),
         "per_class": per_class,
         "classes": classes,
-        "confusion": sheet.confusion.tolist(),
-        "failures": sheet.failures,
+        "confusion": confusion.tolist(),
     }
 
 
-def _trained_on(run: Run, sheet: Scoresheet) -> int | None:
-    """How many of the images the model learned from. Version 1 runs cannot tell."""
-    learned = run.arrays(DATA).get("digests")
-    return None if learned is None else int(np.isin(sheet.digests, learned).sum())
+def _draw(folder: Path, record: Mapping[str, Any], mistakes: list[Mistake], name: str) -> None:
+    title, confusion = f"{name}: {record['accuracy']:.2%}", np.array(record["confusion"])
+    write_pages(folder / _CONFUSION, [draw_confusion(confusion, record["classes"], title)])
+    if mistakes:
+        write_pages(folder / _MISTAKES, [draw_mistakes(mistakes)])
+    if "sweep" in record:
+        title = f"{name} on {record['count']:,} images"
+        write_pages(folder / _SWEEP, [draw_sweeps(record["sweep"], record["breaks"], title)])

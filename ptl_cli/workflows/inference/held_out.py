@@ -4,6 +4,7 @@ import json
 import logging
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from ptl_cli.distortion.settings import Distortion, stored_distortion
 from ptl_cli.errors import InputError
 from ptl_cli.inputs.labelled import LabelledSplit
 from ptl_cli.runs.folder import DATA, HELD_OUT, Run
+from ptl_cli.workflows.inference.models import Model
 
 _log = logging.getLogger(__name__)
 
@@ -24,6 +26,21 @@ class Trial:
     split: str
     listed: LabelledSplit
     numbers: list[int]
+    all_labels: set[str]  # in any split of the same data
+    class_order: tuple[str, ...] | None  # where the data's labels are numbers with names
+
+    @classmethod
+    def of(
+        cls,
+        description: str,
+        splits: dict[str, LabelledSplit],
+        split: str,
+        numbers: list[int] | None = None,
+    ) -> Self:
+        """Take the images with those `numbers` from one of `splits`, or else all of its images."""
+        listed, labels = splits[split], {one for own in splits.values() for one in own.labels}
+        chosen = list(range(len(listed))) if numbers is None else numbers
+        return cls(description, split, listed, chosen, labels, listed.class_order)
 
 
 def given_images(source: str, split: str | None, distortion: Distortion | None) -> Trial:
@@ -33,7 +50,7 @@ def given_images(source: str, split: str | None, distortion: Distortion | None) 
     if name not in splits:
         raise InputError(f"{source} has no {name} split, only {' and '.join(splits)}")
     description = f"{source}, {name} split" if len(splits) > 1 else source
-    return Trial(description, name, splits[name], list(range(len(splits[name]))))
+    return Trial.of(description, splits, name)
 
 
 def own_images(run: Run, split: str | None) -> Trial:
@@ -47,16 +64,28 @@ def own_images(run: Run, split: str | None) -> Trial:
         raise InputError(f"the data of {run.path}, {source}, is gone; give DATA to evaluate on")
     splits = list_labelled(source, stored_distortion(run.settings.get("distortion")))
     if name == "val" and not split:
-        if name not in splits and run.settings["training"].get("includes_val_indices"):
+        if name not in splits and run.settings.get("training", {}).get("includes_val_indices"):
             cause = f"{run.path} has no test images, and its final fit had all the others"
             raise InputError(f"{cause}; give DATA to evaluate on, or train with --test-share")
         _log.info("The run has no test images, so these are the ones that chose its settings")
     if name != "train" and name in splits:
-        return Trial(f"{source}, {name} split", name, splits[name], list(range(len(splits[name]))))
+        return Trial.of(f"{source}, {name} split", splits, name)
     held = _held_numbers(run, splits["train"])
     held["train"] = sorted(set(range(len(splits["train"]))).difference(*held.values()))
     # The split stays "train", for which their poses were drawn.
-    return Trial(f"{source}, the run's {name} images", "train", splits["train"], held[name])
+    return Trial.of(f"{source}, the run's {name} images", splits, "train", held[name])
+
+
+def match_labels(model: Model, trial: Trial) -> np.ndarray:
+    """Return the right output for each listed image, and name the model's outputs if need be.
+
+    Outputs without names follow the classes of all splits, since a test split may lack some.
+    """
+    labels = {trial.listed.labels[number] for number in trial.numbers}
+    if model.outputs.origin == "unknown":
+        labels |= trial.all_labels
+    model.outputs, numbers = model.outputs.matched(labels, trial.class_order, trial.description)
+    return np.array([numbers.get(label, -1) for label in trial.listed.labels])
 
 
 def _held_numbers(run: Run, train: LabelledSplit) -> dict[str, list[int]]:

@@ -1,4 +1,4 @@
-"""`ptl predict`: a run's labels for files and folders."""
+"""`ptl predict`: a model's labels for files and folders."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -13,9 +13,8 @@ from ptl_cli.inputs.collection import Item, gather_items, is_one_image, paths_re
 from ptl_cli.progress import OnProgress, ignore_progress
 from ptl_cli.results.files import check_suffix, csv_writer
 from ptl_cli.results.output_file import OutputFile
-from ptl_cli.runs.folder import Run
 from ptl_cli.text import as_cell
-from ptl_cli.workflows.inference.models import load_model
+from ptl_cli.workflows.inference.loading import ModelOptions
 from ptl_cli.workflows.inference.scoring import Failed, Scored, score_all
 
 VERSION = 1
@@ -23,15 +22,15 @@ Entry = dict[str, Any]
 
 
 def predict(
-    run: Run,
+    name: str,
+    model_options: ModelOptions,
     inputs: Sequence[str],
     top: int = 1,
     min_score: float = 0.0,
-    device: str = "auto",
     on_progress: OnProgress = ignore_progress,
 ) -> list[Entry]:
     """An entry for each page, in order."""
-    sources, model = gather_items(inputs), load_model(run.path, device)
+    model, sources = model_options.load(name), gather_items(inputs)
     is_alone, entries = is_one_image(inputs), []
     for one in score_all(model, sources, _pages, ignore_progress if is_alone else on_progress):
         entry = {"file": sources[one.item].name, "status": "failed", "label": None, "score": None}

@@ -1,7 +1,7 @@
 """Many files through a model: decoded on all cores, scored in batches, in bounded memory."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from ptl_cli.progress import OnProgress
 from ptl_cli.workflows.inference.models import Model
 
 # Each page's digest, or 0 if none is needed, and the page as it is scored.
-Reader = Callable[[Item], list[tuple[int, Picture]]]
+Reader = Callable[[Item], Iterable[tuple[int, Picture]]]
 
 
 class Scored(NamedTuple):

@@ -90,6 +90,9 @@ if __name__ == "__main__":
     about = {
         key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()
     }
+    declared = session.get_inputs()[0].shape[0]
+    batch = declared if isinstance(declared, int) else 1
     for name in sys.argv[1:]:
-        scores = session.run(None, {"images": prepare(name, about["preprocessing"])[None]})[0][0]
+        images = np.stack([prepare(name, about["preprocessing"])] * batch)
+        scores = session.run(None, {"images": images})[0][0]
         print(name, about["classes"][scores.argmax()], f"{scores.max():.4f}", sep="\t")

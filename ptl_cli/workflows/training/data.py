@@ -82,7 +82,10 @@ def choose_held_out(
     loaded: Mapping[str, Loaded], classes: Sequence[str], options: TrainOptions
 ) -> dict[str, np.ndarray]:
     train = loaded["train"]
-    labels, together = train.examples.labels, _groups(train, options.group)
+    labels = train.examples.labels
+    together = groups.related(
+        train.names, train.origins, train.digests, train.sketches, labels, options.group
+    )
     rows = np.arange(len(labels))
     shares = {"test": options.test_share, "val": min(_VAL_SHARE, _MOST_VAL_IMAGES / len(rows))}
     held = dict.fromkeys(shares, rows[:0])
@@ -102,16 +105,3 @@ def choose_held_out(
                 "%s of the %s images are also in train, which flatters their score", count, name
             )
     return held
-
-
-def _groups(train: Loaded, pattern: str | None) -> np.ndarray:
-    links = [groups.sharing(train.origins), groups.sharing(train.digests.tolist())]
-    if pattern is not None:
-        links.append(groups.sharing(groups.by_pattern(train.names, pattern)))
-    elif train.names:
-        originals = list(dict.fromkeys(map(str, train.origins)))  # a copy's number hides its stem
-        stems = dict(zip(originals, groups.by_stem(originals), strict=True))
-        links.append(groups.sharing(stems[str(origin)] for origin in train.origins))
-    if train.sketches is not None:
-        links.append(groups.near_duplicates(train.sketches, train.examples.labels))
-    return groups.joined(links, len(train.digests))

@@ -31,6 +31,8 @@ def resume(
 ) -> TrainingOutcome:
     """The `named` options must be as they were at the start."""
     started, team, run = time.perf_counter(), current_team(), folder.open_run(path)
+    if "adaptation" in run.settings:
+        raise InputError(f"{path} was made by ptl adapt, so it has no training to resume")
     _check_same_options(run, options, named)
     epochs = run.settings.get("training", {}).get("epochs")
     if run.is_finished and options.epochs in (None, epochs):

@@ -114,7 +114,7 @@ class FolderSource:
             cached = cached_photos(posed, fitting, in_stage(on_progress, f"reading {name}"))
             names = [listed.names[number] for number in cached.files]
             examples = Examples(cached.rows["image"], self._labels[name][cached.files])
-            digests, origins = np.array(cached.rows["digest"]), _origins(listed.root, names)
+            digests, origins = np.array(cached.rows["digest"]), recorded_origins(listed.root, names)
             loaded[name] = Loaded(
                 examples, digests, origins, cached.rows["sketch"], names, cached.failures
             )
@@ -132,7 +132,7 @@ def open_source(name: str, distortion: Distortion | None = None) -> Source:
     return (FolderSource if kind_of(name) == "folder" else ArraySource)(name, distortion)
 
 
-def _origins(root: Path, names: list[str]) -> list[object]:
+def recorded_origins(root: Path, names: list[str]) -> list[object]:
     """`ptl distort` may have written any folder here, perhaps from files in one above it.
 
     If cats/more/0-1.png is recorded as a copy of 0.png, and cats/0.png is here, that is its origin.

@@ -1,28 +1,94 @@
-"""The files that describe a whole set: YOLO's data.yaml, and lists of images."""
+"""The files that tell a YOLO trainer where a set's splits are: data.yaml, and Darknet's .data.
+
+Their paths are rewritten, so that they lead to the distorted images and not to the originals.
+"""
 
 import logging
 import os
 import posixpath
 import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ptl_cli.annotations.index import ImageIndex
-from ptl_cli.annotations.naming import copy_names, copy_stems
-from ptl_cli.annotations.yolo import KeypointShape
-from ptl_cli.datasets.dataset import SPLITS
+from ptl_cli.annotations.interface import read_bytes
+from ptl_cli.annotations.options import parse_keypoint_shape
+from ptl_cli.annotations.yolo import TASKS, Dialect
+from ptl_cli.datasets.dataset import split_named
 from ptl_cli.errors import InputError
 
-Description = Any  # PyYAML's node, which keeps a class `no` or `010` as it was written
-_DESCRIBES_A_SET = re.compile(rb"^\W*(names|kpt_shape)\W*:", re.MULTILINE)
+Node = Any  # PyYAML's, which keeps a class named `no` or `010` as it was written
+_DESCRIBES_A_SET = re.compile(rb"^\W*(names|nc|kpt_shape)\W*:", re.MULTILINE)
+_SPLIT_KEYS = ("train", "val", "valid", "validation", "minival", "test")
+_DARKNET_PATH = re.compile(rb"^(\s*(?:train|valid|names)\s*=\s*)(.*\S)", re.MULTILINE)
 _log = logging.getLogger(__name__)
 
 
-def read_description(path: Path) -> Description | None:
-    """None for any other YAML."""
+@dataclass(frozen=True)
+class Description:
+    """A data.yaml in the input."""
+
+    dialect: Dialect
+    splits: dict[str, list[str]]  # the folders and lists of each split, by their names in the input
+    relocated: bytes  # the file as the output needs it
+
+
+def read_description(root: Path, name: str) -> Description | None:
+    """Read a data.yaml. Returns None for any other YAML."""
     import yaml
 
-    if not _DESCRIBES_A_SET.search(data := path.read_bytes()):
+    if (document := _parsed(path := root / name)) is None:
+        return None
+    splits: dict[str, list[str]] = {}
+    for key, node, place in _split_places(document):
+        if inside := _inside(place, path.parent, root):
+            node.value = Path(os.path.relpath(inside, path.parent)).as_posix()
+            splits.setdefault(split_named(key) or key, []).append(
+                inside.relative_to(root).as_posix()
+            )
+        else:
+            _log.info("%s: its %s is not in %s, so it is not distorted", path, key, root)
+            if (outside := path.parent / place).exists():
+                node.value = str(outside.resolve())
+    document.value = [pair for pair in document.value if pair[0].value not in ("path", "download")]
+    return Description(
+        _dialect(document, path), splits, yaml.serialize(document, allow_unicode=True).encode()
+    )
+
+
+def dialect_from_outside(folder: Path, image: str) -> Dialect:
+    """What a data.yaml says about an `image` in a `folder` that is only a part of its set.
+
+    The file must be in the folder or up to two above it. One above counts only if one of its splits
+    leads to the image, since it may describe any other set.
+    """
+    folder = Path(os.path.abspath(folder))  # noqa: PTH100, which also removes ..
+    for home in (folder, *folder.parents[:2]):
+        for path in sorted(home.glob("*.y*ml")):
+            with suppress(InputError):
+                if (document := _parsed(path)) is not None:
+                    places = [_inside(place, home, home) for *_, place in _split_places(document)]
+                    is_own = any(_leads_to(place, folder / image) for place in places if place)
+                    if is_own or (home == folder and not places):
+                        return _dialect(document, path)
+    return Dialect()
+
+
+def relocated_darknet_data(root: Path, name: str) -> bytes:
+    def relocated(match: re.Match[bytes]) -> bytes:
+        inside = _inside(os.fsdecode(match[2]), (root / name).parent, root)
+        return match[1] + os.fsencode(inside.relative_to(root).as_posix()) if inside else match[0]
+
+    return _DARKNET_PATH.sub(relocated, read_bytes(root / name))
+
+
+def _parsed(path: Path) -> Node | None:
+    import yaml
+
+    data = read_bytes(path)
+    if not _DESCRIBES_A_SET.search(data.replace(b"\0", b"")):
         return None
     try:
         node = yaml.compose(data, yaml.SafeLoader)
@@ -31,66 +97,43 @@ def read_description(path: Path) -> Description | None:
     return node if isinstance(node, yaml.MappingNode) else None
 
 
-def keypoint_shape(description: Description, path: Path) -> KeypointShape:
-    match [node.value for node in _scalars(description, "kpt_shape")]:
-        case []:
+def _dialect(document: Node, path: Path) -> Dialect:
+    task = "".join(node.value for node in _scalars(document, "task"))
+    shape = ",".join(node.value for node in _scalars(document, "kpt_shape"))
+    keypoints = parse_keypoint_shape(shape, f"{path}: kpt_shape") if shape else None
+    return Dialect(task if task in TASKS else None, keypoints)
+
+
+def _split_places(document: Node) -> Iterator[tuple[str, Node, str]]:
+    """Yield the key, the node and the whole path of each place where a split's images are."""
+    start = "".join(node.value for node in _scalars(document, "path"))
+    for key in _SPLIT_KEYS:
+        for node in _scalars(document, key):
+            if node.value:
+                yield key, node, posixpath.join(start, node.value)
+
+
+def _inside(place: str, home: Path, root: Path) -> Path | None:
+    """Find a path in the set by its end, since its start often belongs to another machine."""
+    parts = [part for part in place.replace("\\", "/").split("/") if part not in ("", ".", "..")]
+    for first in range(len(parts)):
+        for start in (home, root):
+            if os.path.exists(found := start.joinpath(*parts[first:])):  # noqa: PTH110, never raises
+                return found
+        if split_named(parts[first]):  # without it, valid/images would become train's images
             return None
-        case [count, "2" | "3" as depth] if count.isdecimal():
-            return int(count), int(depth)
-    raise InputError(f"{path}: kpt_shape must be like [17, 3]")
+    return home if not parts or parts[-1] == Path(os.path.abspath(home)).name else None  # noqa: PTH100
 
 
-def nearby_keypoint_shape(folder: Path) -> KeypointShape:
-    """For a part of a set. Without it, some keypoints would pass for polygons."""
-    folders = folder.absolute(), *folder.absolute().parents[:2]
-    for path in (file for one in folders for file in sorted(one.glob("*.y*ml"))):
-        if (description := read_description(path)) and (shape := keypoint_shape(description, path)):
-            return shape
-    return None
+def _leads_to(place: Path, image: Path) -> bool:
+    """Whether a split's folder holds the image, or its list names it."""
+    if place.is_dir():
+        return image.is_relative_to(place)
+    return os.fsencode("/".join(image.parts[-2:])) in read_bytes(place).replace(b"\\", b"/")
 
 
-def relocated(description: Description, path: Path, root: Path) -> bytes:
-    """So that it leads a trainer to the distorted images, and not back to the originals."""
-    import yaml
-
-    start = "".join(node.value for node in _scalars(description, "path"))
-    for key in SPLITS:
-        for node in filter(lambda one: one.value, _scalars(description, key)):
-            place = posixpath.join(start, node.value).replace("\\", "/")
-            parts = [part for part in place.split("/") if part not in ("", "..")]
-            tails = (Path(*parts[first:]) for first in range(len(parts)))
-            found = (home / tail for tail in tails for home in (path.parent, root))
-            if inside := next(filter(Path.exists, found), None):
-                node.value = Path(os.path.relpath(inside, path.parent)).as_posix()
-            else:
-                _log.info("%s: its %s is not in %s, so it is not distorted", path, key, root)
-    description.value = [
-        one for one in description.value if one[0].value not in ("path", "download")
-    ]
-    return yaml.serialize(description, allow_unicode=True).encode()
-
-
-def relisted(root: Path, name: str, index: ImageIndex, copies: int) -> bytes | None:
-    """A list of images, by path or by stem, with a line for each copy. None for other text."""
-    text = (root / name).read_text(encoding="utf-8-sig", errors="replace")
-    lines = [line.strip() for line in text.splitlines() if line.strip()]
-    named = [(line, index.files(line)) for line in lines]
-    if 2 * sum(bool(files) or index.has_stem(line) for line, files in named) <= len(lines):
-        return None
-    listed = []
-    for line, files in named:
-        if not files:
-            listed += copy_stems(line, copies)
-        elif re.match(r"/|[A-Za-z]:", line):  # which leads to the original
-            own = posixpath.relpath(files[0], posixpath.dirname(name) or ".")
-            listed += copy_names(f"./{own}", copies)
-        else:
-            listed += copy_names(line, copies)
-    return "".join(f"{line}\n" for line in listed).encode()
-
-
-def _scalars(description: Description, key: str) -> list[Any]:
-    """The key's value, or those in its list."""
-    nodes = [node for own, node in description.value if own.value == key]
+def _scalars(document: Node, key: str) -> list[Node]:
+    """The key's value, or the values in its list."""
+    nodes = [node for own, node in document.value if own.value == key]
     items = [item for node in nodes for item in (node.value if node.id == "sequence" else [node])]
     return [item for item in items if item.id == "scalar" and not item.tag.endswith("null")]

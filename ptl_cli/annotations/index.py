@@ -1,82 +1,120 @@
-"""Which images the names in a label file mean. It does not say where they start from."""
+"""Finding the images that a COCO file or a list names.
+
+Such names may start from any folder, even one on another machine, so they are matched by their
+ends. One file's names all start from the same folder, which settles the choice between namesakes.
+"""
 
 import posixpath
 from collections import Counter, defaultdict
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 from unicodedata import normalize
 from urllib.parse import unquote
 
-from ptl_cli.annotations.naming import stem_of, words
+from ptl_cli.annotations.naming import folder_of, grouped, sample_of, stem_of, words
 from ptl_cli.datasets.dataset import split_named
 from ptl_cli.errors import InputError
 
+_VOTERS = 64  # names of a file that choose its starting folder
+
+
+class Place(NamedTuple):
+    image: str
+    relative_name: str  # from the folder that the file's names start from
+
 
 class ImageIndex:
-    def __init__(self, names: list[str]) -> None:
-        self._names = names
+    """An index of the `images` in `root`. With `by_stem`, it looks up names without a suffix."""
 
-    def entries(self, images: list[Any], name: str, path: Path) -> dict[str, list[Any]]:
-        """The `images` of the COCO file `name`, by their files. Those with none are left out."""
-        places = [self._places(entry["file_name"]) for entry in images]
-        votes = Counter(root for found in places for root in found)
-        root = _best_root(votes, name, path) if votes else ""
-        has_namesakes = any(len(found) > 1 for found in places)
-        entries = defaultdict(list)
-        for entry, found in zip(images, places, strict=True):
-            own = root if has_namesakes else next(iter(found), root)
-            if own in found:
-                # As it was, unless it led somewhere else, such as to the labeller's machine.
-                file_name = posixpath.relpath(found[own], root or ".")
-                entries[found[own]].append(entry | {"file_name": file_name})
-        return dict(entries)
+    def __init__(self, root: Path, images: list[str], by_stem: bool = False) -> None:
+        self._root, self._images, self._by_stem = root, images, by_stem
+        self._starts: dict[str, dict[str, list[str]]] = {}
 
-    def files(self, path: str) -> list[str]:
-        return list(self._places(path).values())
+    def has(self, path: str) -> bool:
+        return _parts(path)[-1] in self._by_ending
 
-    def has_stem(self, stem: str) -> bool:
-        return normalize("NFC", stem) in self._stems
+    def locate(self, paths: list[str], file: str) -> list[Place | None]:
+        """The image for each of the `paths` in `file`, or None where there is none."""
+        matches = list(map(self._longest_match, paths))
+        has_namesakes = any(len(starts) > 1 for _, starts in matches)
+        start = self._start([starts for _, starts in matches if starts], file)
+        found = [
+            starts.get(start if has_namesakes else next(iter(starts), ""), [])
+            for _, starts in matches
+        ]
+        # If clip7/1.jpg is missing, it must not take clip8/1.jpg from the entry that names that.
+        longest: dict[str, int] = defaultdict(int)
+        for (length, _), images in zip(matches, found, strict=True):
+            for image in images:
+                longest[image] = max(longest[image], length)
+        places: list[Place | None] = []
+        for path, (length, _), images in zip(paths, matches, found, strict=True):
+            if not images or length < longest[images[0]]:
+                places.append(None)
+                continue
+            # Of names that differ only in case, the exact one wins.
+            image = max(images, key=lambda one: path.endswith(one.rpartition("/")[2]))
+            places.append(Place(image, _relative(image, start)))
+        return places
+
+    def _start(self, matches: list[dict[str, list[str]]], file: str) -> str:
+        """Splits often number their images alike, so a folder that is named like the file wins."""
+        folder, sample = folder_of(file), sample_of(matches, _VOTERS)
+        named_alike = self._folders_named.get(stem_of(file), [])
+        beside = [f"{folder}/images"] if folder else []
+        for obvious in (folder, *(named_alike if len(named_alike) == 1 else []), *beside):
+            if all(obvious in starts for starts in sample):
+                return obvious
+        votes = Counter(start for starts in sample for start in starts)
+        own, most = _words(posixpath.splitext(file)[0]), max(votes.values())
+        likely = (start for start, count in votes.items() if 2 * count >= most)
+        ranks = grouped(likely, lambda one: (one == folder, len(_words(one) & own), votes[one]))
+        best, *rivals = ranks[max(ranks)]
+        if rivals:
+            doubt = f"its images could be those in {best or '.'} or in {rivals[0] or '.'}"
+            advice = f"move it into the right folder, or leave it out with --ignore {file}"
+            raise InputError(f"{self._root / file}: {doubt}; {advice}")
+        return best
+
+    def _longest_match(self, path: str) -> tuple[int, dict[str, list[str]]]:
+        """The length of the longest ending that images share with `path`, and those images."""
+        parts = _parts(path)
+        for first in range(len(parts)):
+            if (ending := "/".join(parts[first:])) in self._by_ending:
+                return len(parts) - first, self._by_start(ending)
+        return 0, {}
+
+    def _by_start(self, ending: str) -> dict[str, list[str]]:
+        if (starts := self._starts.get(ending)) is None:
+            length, images = ending.count("/") + 1, self._by_ending[ending]
+            starts = grouped(images, lambda one: "/".join(one.split("/")[:-length]))
+            if len(images) > 1:  # so that many files can name the same namesakes at no cost
+                self._starts[ending] = starts
+        return starts
 
     @cached_property
-    def _stems(self) -> set[str]:
-        return set(map(stem_of, self._names))
+    def _by_ending(self) -> dict[str, list[str]]:
+        by_ending = defaultdict(list)
+        for image in self._images:
+            parts = _parts(image.rpartition(".")[0] if self._by_stem else image)
+            for first in range(len(parts)):
+                by_ending["/".join(parts[first:])].append(image)
+        return by_ending
 
     @cached_property
-    def _by_file(self) -> dict[str, list[str]]:
-        by_file = defaultdict(list)
-        for name in self._names:
-            by_file[_parts(name)[-1]].append(name)
-        return by_file
+    def _folders_named(self) -> dict[str, list[str]]:
+        return grouped(dict.fromkeys(map(folder_of, self._images)), posixpath.basename)
 
-    def _places(self, path: str) -> dict[str, str]:
-        """The files that end most like it, by the folder from which they do."""
-        parts, by_length = _parts(path), defaultdict[int, dict[str, str]](dict)
-        # Of two that differ only in case, the exact one comes last, and so stays.
-        for name in sorted(
-            self._by_file.get(parts[-1], ()), key=lambda one: path.endswith(one.rpartition("/")[2])
-        ):
-            shared = len(posixpath.commonprefix([_parts(name)[::-1], parts[::-1]]))
-            by_length[shared]["/".join(name.split("/")[:-shared])] = name
-        return by_length[max(by_length, default=0)]
+
+def _relative(image: str, start: str) -> str:
+    is_below = not start or image.startswith(f"{start}/")
+    return image[len(start) + bool(start) :] if is_below else posixpath.relpath(image, start)
 
 
 def _parts(path: str) -> list[str]:
-    """Whichever system or tool wrote it."""
-    parts = path.replace("\\", "/").split("/")
-    return [normalize("NFC", unquote(part)).casefold() for part in parts]
-
-
-def _best_root(votes: Counter[str], name: str, path: Path) -> str:
-    """Splits often number their images alike, so a folder that is named like the file wins."""
-    own, folder = _words(posixpath.splitext(name)[0]), posixpath.dirname(name)
-    likely = [root for root, count in votes.items() if 2 * count >= max(votes.values())]
-    ranks = {root: (root == folder, len(_words(root) & own), votes[root]) for root in likely}
-    best, *rivals = (root for root, rank in ranks.items() if rank == max(ranks.values()))
-    if rivals:
-        doubt = f"{path}: its images could be those in {best or '.'} or in {rivals[0] or '.'}"
-        raise InputError(f"{doubt}; move it into the right folder")
-    return best
+    """Split a path, whichever system or tool wrote it."""
+    return normalize("NFC", unquote(path)).casefold().replace("\\", "/").split("/")
 
 
 def _words(text: str) -> set[str]:

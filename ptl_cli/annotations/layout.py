@@ -1,102 +1,72 @@
-"""Which files in a folder are images, and which their labels. Names are relative, with slashes."""
+"""A set's layout: which of its files are images, which are their labels, and which describe it."""
 
-import posixpath
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
+from functools import cached_property
 from pathlib import Path
 
-from ptl_cli.annotations import coco, descriptions
-from ptl_cli.annotations.index import ImageIndex
-from ptl_cli.annotations.naming import of_other_splits, words
-from ptl_cli.annotations.owners import owners_of_masks, owners_of_texts
-from ptl_cli.annotations.yolo import KeypointShape
-from ptl_cli.errors import InputError
-from ptl_cli.images.formats import is_image_name
-
-_CLASS_LIST = re.compile(r"(.*/)?((classes|labels|labelmap)\.txt|.*\.(names|labels|data))", re.I)
+from ptl_cli.annotations import yolo
+from ptl_cli.annotations.coco import CocoFile
+from ptl_cli.annotations.descriptions import Description
+from ptl_cli.annotations.interface import LabelFile
+from ptl_cli.annotations.lists import ImageList
+from ptl_cli.annotations.naming import folder_of, grouped, label_name
 
 
 @dataclass
 class Layout:
+    """Every name is relative to `root`, with slashes, and is also the file's name in the output."""
+
+    root: Path
     images: list[str]
-    texts: dict[str, str] = field(default_factory=dict)  # by image
-    masks: dict[str, list[str]] = field(default_factory=dict)
-    cocos: dict[str, coco.Coco] = field(default_factory=dict)  # by their own names
-    carried: dict[str, bytes] = field(default_factory=dict)  # what lists the classes or the images
-    keypoints: KeypointShape = None
-    left_out: list[str] = field(default_factory=list)
+    labels: dict[str, list[LabelFile]] = field(default_factory=dict)  # by image, COCO files too
+    cocos: dict[str, CocoFile] = field(default_factory=dict)
+    lists: dict[str, ImageList] = field(default_factory=dict)
+    descriptions: dict[str, Description] = field(default_factory=dict)
+    carried: dict[str, bytes] = field(default_factory=dict)  # descriptions and lists of classes
+    left_out: dict[str, list[str]] = field(default_factory=dict)  # by the reason, for a note
+    notes: list[str] = field(default_factory=list)  # what else the user should know
 
-    @property
-    def has_labels(self) -> bool:
-        return bool(self.texts or self.masks or self.cocos)
+    def own_labels(self, image: str) -> list[LabelFile]:
+        """The label files that belong to this image alone."""
+        return [file for file in self.labels.get(image, ()) if file.name not in self.cocos]
 
-    def own_labels(self, image: str) -> list[str]:
-        text = [self.texts[image]] if image in self.texts else []
-        return text + self.masks.get(image, [])
+    def output_name(self, file: LabelFile, image: str, output: str) -> str:
+        """The name of a label file for one output of its image."""
+        return file.name if file.name in self.cocos else label_name(file.name, image, output)
 
-    def cocos_of(self, image: str) -> list[str]:
-        return [name for name, one in self.cocos.items() if image in one.entries]
+    def whole_set_files(
+        self, outputs: Mapping[str, Sequence[str]], coco_parts: Mapping[str, Iterable[str]]
+    ) -> Iterator[tuple[str, bytes]]:
+        """Yield the name and the content of each file that belongs to no one image.
 
+        Args:
+            outputs: the outputs of each image that did not fail.
+            coco_parts: for each COCO file, what `Labels.moved` returned for those outputs.
+        """
+        yield from self.carried.items()
+        is_for_yolo = yolo.TITLE in self.counts()
+        for name, images in self.lists.items():
+            yield name, images.rewritten(outputs, self.own_labels, is_for_yolo)
+        for name, parts in coco_parts.items():
+            yield name, self.cocos[name].joined(parts)
 
-def without_labels(names: Iterable[str]) -> Layout:
-    layout = Layout([])
-    for name in names:
-        (layout.images if is_image_name(name) else layout.left_out).append(name)
-    return layout
+    def counts(self) -> dict[str, int]:
+        """How many label files there are of each format."""
+        titles = {file.name: file.format.title for own in self.labels.values() for file in own}
+        return {title: len(names) for title, names in grouped(titles, titles.__getitem__).items()}
 
+    def images_at(self, places: list[str]) -> list[str]:
+        """The images in some folders and lists, as a split of data.yaml names them."""
+        starts = tuple("" if place == "." else f"{place}/" for place in places)
+        folders = (folder for folder in self._by_folder if f"{folder}/".startswith(starts))
+        listed = (self.lists[place].images for place in places if place in self.lists)
+        return [
+            image
+            for some in (*map(self._by_folder.__getitem__, folders), *listed)
+            for image in some
+        ]
 
-def find_layout(root: Path, names: Iterable[str], copies: int = 1) -> Layout:
-    layout = without_labels(names)
-    _take_masks(layout, root)
-    _take_texts(layout, root)
-    index = ImageIndex(layout.images)
-    _take_cocos(layout, root, index)
-    for name in layout.left_out if layout.has_labels else ():
-        if (data := _carried(layout, root, name, index, copies)) is not None:
-            layout.carried[name] = data
-    if layout.texts and not layout.keypoints:
-        layout.keypoints = descriptions.nearby_keypoint_shape(root)
-    taken = layout.cocos | layout.carried
-    layout.left_out = [name for name in layout.left_out if name not in taken]
-    return layout
-
-
-def _take_masks(layout: Layout, root: Path) -> None:
-    owners = owners_of_masks(root, layout.images)
-    layout.images = [name for name in layout.images if name not in owners]
-    for mask, owner in owners.items():
-        (layout.masks.setdefault(owner, []) if owner else layout.left_out).append(mask)
-
-
-def _take_texts(layout: Layout, root: Path) -> None:
-    texts = [name for name in layout.left_out if name.lower().endswith(".txt")]
-    owners = owners_of_texts(root, texts, layout.images)
-    layout.left_out = [name for name in layout.left_out if name not in owners]
-    for text, owner in owners.items():
-        if (first := layout.texts.setdefault(owner, text)) != text:
-            raise InputError(f"{root / first} and {text} both label {owner}; move one away")
-
-
-def _take_cocos(layout: Layout, root: Path, index: ImageIndex) -> None:
-    for name in layout.left_out:
-        if name.lower().endswith(".json") and (document := coco.read_document(root / name)):
-            entries = index.entries(document["images"], name, root / name)
-            layout.cocos[name] = coco.Coco(root / name, document, entries)
-    for first, second in combinations(layout.cocos, 2):
-        if of_other_splits(words(first), words(second)):
-            layout.cocos[first].check_agrees(layout.cocos[second])
-
-
-def _carried(layout: Layout, root: Path, name: str, index: ImageIndex, copies: int) -> bytes | None:
-    """What the output needs of a file that holds no places in an image."""
-    path, suffix = root / name, posixpath.splitext(name)[1].lower()
-    if _CLASS_LIST.fullmatch(name):
-        return path.read_bytes()
-    if suffix == ".txt":
-        return descriptions.relisted(root, name, index, copies)
-    if suffix in (".yaml", ".yml") and (description := descriptions.read_description(path)):
-        layout.keypoints = descriptions.keypoint_shape(description, path) or layout.keypoints
-        return descriptions.relocated(description, path, root)
-    return None
+    @cached_property
+    def _by_folder(self) -> dict[str, list[str]]:
+        return grouped(self.images, folder_of)

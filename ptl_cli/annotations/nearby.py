@@ -1,37 +1,70 @@
-"""Labels near an input that is only part of a set: one image, or its folder of images."""
+"""Labels near an input that is only a part of its set: one image, or the set's folder of images."""
 
 import glob
-import logging
 import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
+from shlex import quote
 
-from ptl_cli.annotations.layout import Layout, find_layout
-from ptl_cli.annotations.naming import folder_core, label_words, words
-from ptl_cli.datasets.dataset import split_named
+from ptl_cli.annotations.discovery import find_layout
+from ptl_cli.annotations.interface import read_bytes
+from ptl_cli.annotations.layout import Layout
+from ptl_cli.annotations.naming import (
+    distinctive_words,
+    label_words,
+    sample_of,
+    splits_in,
+    stem_of,
+    suffix_of,
+    words,
+)
+from ptl_cli.annotations.options import LabelOptions
+from ptl_cli.errors import InputError
+from ptl_cli.images.formats import is_image_name
 
 _NAMED_LIKE_COCO = re.compile(r".*(coco|annot|instances|keypoints).*\.json|result\.json", re.I)
-_log = logging.getLogger(__name__)
+_LABEL_SUFFIXES = (".txt", ".xml", ".json")
+_MOST_FILES = 10_000  # that are looked at in a folder outside the input
 
 
-def layout_of_image(image: Path) -> Layout:
-    """With the labels that lie beside it under its own name."""
-    namesakes = sorted(one.name for one in image.parent.glob(f"{glob.escape(image.stem)}[-_.]*"))
-    endings = {name: name.removeprefix(image.stem).lower() for name in namesakes}
-    beside = [name for name, end in endings.items() if end == ".txt" or label_words(end)]
-    found = find_layout(image.parent, [image.name, *beside])
-    left_out = [name for name, end in endings.items() if end in (".json", ".xml")]
-    return replace(found, images=[image.name], cocos={}, carried={}, left_out=left_out)
+def names_beside(image: Path, any_image: bool = False) -> list[str]:
+    """The files beside an image that are named as its labels would be, such as a_mask.png."""
+    pattern = f"{glob.escape(image.stem)}[-_.]*"
+    endings = {one.name: one.name.removeprefix(image.stem) for one in image.parent.glob(pattern)}
+    return [
+        name
+        for name, ending in sorted(endings.items())
+        if ending.lower() in _LABEL_SUFFIXES
+        or (is_image_name(name) and name != image.name and (any_image or label_words(ending)))
+    ]
 
 
-def note_labels_outside(source: Path) -> None:
-    for folder in filter(lambda one: os.access(one, os.R_OK), _homes(source.absolute())):
-        for entry in os.scandir(folder):
-            if _holds_labels(entry, source.absolute()):
-                advice = f"to move them with the images, distort {folder}"
-                _log.info("Any labels in %s are left behind; %s", entry.path, advice)
+def layout_of_image(image: Path, options: LabelOptions) -> Layout:
+    """The layout of one image, with the labels that lie beside it under its own name."""
+    beside = names_beside(image, any_image=bool(options.masks))
+    if not is_image_name(image.name):  # which its content may still show it to be
+        return Layout(image.parent, [image.name])
+    options = replace(options, photos=(*options.photos, image.name))
+    found = find_layout(image.parent, [image.name, *beside], options)
+    labels = {image.name: found.own_labels(image.name)} if image.name in found.labels else {}
+    left_out = found.left_out | {"labels other images too": list(found.cocos)}
+    return Layout(image.parent, [image.name], labels, left_out=left_out, notes=found.notes)
+
+
+def check_labels_outside(source: Path, layout: Layout) -> None:
+    """Refuse a folder whose labels lie outside it. If that is only likely, note it."""
+    whole = Path(os.path.abspath(source))  # noqa: PTH100, which also removes ..
+    for home in filter(lambda folder: os.access(folder, os.R_OK), _homes(whole)):
+        for entry in sorted(home.iterdir()):
+            if _is_named_like_labels(entry, whole):
+                advice = f"to move them with the images, distort {quote(str(home))}"
+                if source.is_dir() and _names_images(entry, layout.images):
+                    cause = f"the labels in {entry} would be left behind"
+                    raise InputError(f"{cause}; {advice}, or else give --no-labels")
+                layout.notes.append(f"Any labels in {entry} are left behind; {advice}")
                 return
 
 
@@ -39,12 +72,27 @@ def _homes(source: Path) -> Iterator[Path]:
     """Where a set keeps its labels: beside its images, or above folders such as images/train."""
     for folder in source.parents[:3]:
         yield folder
-        if not all(map(split_named, folder_core(folder.name))):
+        if distinctive_words(folder.name):
             return
 
 
-def _holds_labels(entry: os.DirEntry[str], source: Path) -> bool:
-    if not entry.is_dir():
-        return _NAMED_LIKE_COCO.fullmatch(entry.name) is not None
-    is_for_source = set(folder_core(entry.name)) <= set(words("/".join(source.parts[-3:])))
-    return bool(label_words(entry.name)) and is_for_source and not source.is_relative_to(entry.path)
+def _is_named_like_labels(entry: Path, source: Path) -> bool:
+    if _NAMED_LIKE_COCO.fullmatch(entry.name):
+        return True
+    own_words = set(words("/".join(source.parts[-3:])))
+    is_for_source = label_words(entry.name) and set(distinctive_words(entry.name)) <= own_words
+    return bool(is_for_source) and not source.is_relative_to(entry) and os.path.isdir(entry)  # noqa: PTH112
+
+
+def _names_images(entry: Path, images: list[str]) -> bool:
+    """Whether a label file, or one in a folder, is named after an image or mentions one."""
+    stems = set(map(stem_of, images))
+    mentions = [os.fsencode(image.rpartition("/")[2] + '"') for image in sample_of(images, 4)]
+    found = (Path(folder, name) for folder, _, names in os.walk(entry) for name in names)
+    for file in [entry] if entry.is_file() else islice(found, _MOST_FILES):
+        if stem_of(file.name) in stems and suffix_of(file.name) in _LABEL_SUFFIXES:
+            return True
+        is_coco = file.suffix == ".json" and (file == entry or splits_in(file.name))
+        if is_coco and any(map(read_bytes(file).__contains__, mentions)):
+            return True
+    return False

@@ -1,118 +1,156 @@
-"""Which image each mask and each YOLO file belongs to."""
+"""Finding the image that a label file belongs to, from their names.
 
-import posixpath
-import re
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
-from itertools import chain
-from pathlib import Path
-from typing import NamedTuple, TypeVar
+The stems must agree, and then the folders. Every step is a look-up, so the time stays linear even
+when thousands of folders number their files alike.
+"""
 
-from ptl_cli.annotations.masks import looks_like_mask
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
+from functools import cache, cached_property
+from itertools import takewhile
+from typing import NamedTuple
+from urllib.parse import unquote
+
 from ptl_cli.annotations.naming import (
-    FOR_DEPTH,
-    MAY_BE_FOR_LABELS,
-    SURELY_FOR_LABELS,
-    core_of,
-    folder_core,
+    are_of_other_splits,
+    distinctive_words,
+    folder_of,
+    grouped,
+    is_distinctive,
     label_words,
-    of_other_splits,
+    splits_in,
     stem_of,
     words,
 )
-from ptl_cli.errors import InputError
+from ptl_cli.images.formats import is_image_name
 
-Item = TypeVar("Item")
-Key = TypeVar("Key", bound=Hashable)
-_PLAINLY_A_MASK = re.compile(
-    rf"(.*/)?((masks|labels|annotations|segmentation\w*|{FOR_DEPTH})/.*"
-    r"|[^/]*[-_.](mask|depth))\.(png|gif|bmp|tiff?)",
-    re.IGNORECASE,
-)
+_MOST_NAMESAKES = 32  # with more, a stem is a frame number and says nothing without its folder
 
 
-class _Kind(NamedTuple):
-    """Files of one kind are all masks, or none is."""
-
-    folder: str
-    label_words: tuple[str, ...]
-    suffix: str
-
-    @property
-    def is_depth(self) -> bool:
-        return all(re.fullmatch(FOR_DEPTH, word) for word in self.label_words)
+class Match(NamedTuple):
+    images: list[str]  # more than one if the names leave it open
+    is_plain: bool = False  # the folders differ only in words such as `images` and `labels`
 
 
-def owners_of_masks(root: Path, images: list[str]) -> dict[str, str | None]:
-    """For those of the `images` that are masks. A name alone may mislead, as a class's would."""
-    marked = (name for name in images if MAY_BE_FOR_LABELS.search(name.lower()))
-    kinds = {kind: names for kind, names in _grouped(marked, _kind).items() if kind.label_words}
-    flat = (names for names in kinds.values() if looks_like_mask(root / names[0]))
-    by_pixels = set(chain(*flat))
-    by_name = set(filter(_PLAINLY_A_MASK.fullmatch, chain(*kinds.values())))
-    if len(by_pixels | by_name) == len(images):  # with no photos, the depth maps are the images
-        depths = {name for kind, names in kinds.items() if kind.is_depth for name in names}
-        by_pixels, by_name = by_pixels - depths, by_name - depths
-    if not (photos := [name for name in images if name not in by_pixels and name not in by_name]):
-        return {}
-    search = _Search(root, photos if by_pixels or by_name else [])
-    owners = {name: search.owner(name) for name in sorted(by_pixels | by_name)}
-    strays = {name for name in by_pixels if any(map(SURELY_FOR_LABELS.fullmatch, words(name)))}
-    return {name: owner for name, owner in owners.items() if owner or name in strays}
+class _Stems:
+    """Images by some form of their stems."""
+
+    def __init__(self, images: list[str], key: Callable[[str], Hashable]) -> None:
+        self.by_place = grouped(images, lambda name: (folder_of(name), key(stem_of(name))))
+
+    @cached_property
+    def folders(self) -> dict[Hashable, list[tuple[str, Hashable]]]:
+        return grouped(self.by_place, lambda place: place[1])
 
 
-def owners_of_texts(root: Path, texts: list[str], images: list[str]) -> dict[str, str]:
-    """By text. They have their images' very stems."""
-    by_stem = _grouped(images if texts else [], lambda name: (_folder(name), stem_of(name)))
-    found = {name: by_stem.get((_folder(name), stem_of(name))) for name in texts}
-    return {name: _nearest(root, name, owners) for name, owners in found.items() if owners}
+class Owners:
+    def __init__(self, images: list[str]) -> None:
+        self._images = images
+
+    def finder(self, labels: list[str], are_masks: bool) -> Callable[[str], Match]:
+        """A function that finds the image for each of `labels`, which are files of one kind."""
+        folders_for = cache(self._folder_finder(labels))
+
+        def find(label: str) -> Match:
+            folder = folder_of(label)
+            for stems, key in self._keys(label, are_masks):
+                for folders, is_plain in folders_for(folder):
+                    places = (stems.by_place.get((one, key), ()) for one in folders)
+                    if images := [image for place in places for image in place]:
+                        return Match(_closest(label, images), is_plain)
+            for stems, key in self._keys(label, are_masks):
+                if len(namesakes := stems.folders.get(key, [])) <= _MOST_NAMESAKES:
+                    related = (place for place in namesakes if _are_related(folder, place[0]))
+                    if images := [image for place in related for image in stems.by_place[place]]:
+                        return Match(_closest(label, images))
+            return Match([])
+
+        return find
+
+    def _keys(self, label: str, is_mask: bool) -> Iterator[tuple[_Stems, Hashable]]:
+        """The stems that the label's image may have, from the likeliest on."""
+        stem = stem_of(label)
+        yield self._by_stem, _plain(stem_of(stem) if is_image_name(stem) else stem)
+        if is_mask:
+            yield self._by_core, _core(stem)
+            cuts = (cut for cut in range(len(stem) - 1, 0, -1) if not stem[cut].isalnum())
+            yield from ((self._by_stem, _plain(stem[:cut])) for cut in cuts)  # a_cat.png for a.jpg
+            yield from ((self._by_stem, _plain(part)) for part in label.split("/")[-2::-1])
+
+    def _folder_finder(self, labels: list[str]) -> Callable[[str], list[tuple[list[str], bool]]]:
+        """A function that lists the folders where a label's image may be, the best ones first.
+
+        A word that is in most folders of one side and in none of the other names their role, as
+        in frames/clip7 and outlines/clip7, so it is passed over.
+        """
+        own, theirs = _word_shares(labels), self._word_shares
+        roles = {word for word in own | theirs if abs(own[word] - theirs[word]) > 0.5}
+        roles = {word for word in roles if not (own[word] and theirs[word]) and word.isalpha()}
+
+        def without_roles(folder: str) -> tuple[str, ...]:
+            return tuple(word for word in distinctive_words(folder) if word not in roles)
+
+        tables = [
+            (distinctive_words, grouped(self._folders, distinctive_words)),
+            (without_roles, grouped(self._folders, without_roles) if roles else {}),
+        ]
+
+        def folders_for(folder: str) -> list[tuple[list[str], bool]]:
+            ranked = [([folder], True)]
+            for key, table in tables:
+                alike = [one for one in table.get(key(folder), ()) if one != folder]
+                alike = [one for one in alike if not are_of_other_splits(one, folder)]
+                same_split = [one for one in alike if splits_in(one) == splits_in(folder)]
+                ranked += [(some, key is distinctive_words) for some in (same_split, alike) if some]
+            return ranked
+
+        return folders_for
+
+    @cached_property
+    def _by_stem(self) -> _Stems:
+        return _Stems(self._images, _plain)
+
+    @cached_property
+    def _by_core(self) -> _Stems:
+        return _Stems(self._images, _core)
+
+    @cached_property
+    def _folders(self) -> list[str]:
+        return list(dict.fromkeys(map(folder_of, self._images)))
+
+    @cached_property
+    def _word_shares(self) -> Counter[str]:
+        return _word_shares(self._images)
 
 
-class _Search:
-    def __init__(self, root: Path, photos: list[str]) -> None:
-        self._root, self._by_core = root, _grouped(photos, core_of)
-        self._by_stem = _grouped(self._by_core, lambda core: core.stem)
-        self._by_folder = _grouped(photos, _folder)
-
-    def owner(self, mask: str) -> str | None:
-        core = core_of(mask)
-        if owners := self._by_core.get(core):
-            return _nearest(self._root, mask, owners)
-        # A folder for each image, with all its objects' masks.
-        near = self._by_folder.get(core.folder, [])
-        if len(near) == 1 and stem_of(near[0]) in mask.split("/"):
-            return near[0]
-        namesakes = self._by_stem.get(core.stem, [])
-        others = [one for one in namesakes if not of_other_splits(one.folder, core.folder)]
-        shared = [len(set(one.folder) & set(core.folder)) for one in others]
-        if shared and shared.count(max(shared)) == 1:
-            return _nearest(self._root, mask, self._by_core[others[shared.index(max(shared))]])
-        return None
+def _word_shares(names: list[str]) -> Counter[str]:
+    """For each word, the share of the files that have it in their folder's name."""
+    shares: Counter[str] = Counter()
+    for folder, count in Counter(map(folder_of, names)).items():
+        shares.update(dict.fromkeys(distinctive_words(folder), count / len(names)))
+    return shares
 
 
-def _nearest(root: Path, label: str, images: list[str]) -> str:
-    def nearness(image: str) -> tuple[bool, int]:
-        stem = stem_of(image)
-        is_beside = posixpath.dirname(image) == posixpath.dirname(label)
-        return is_beside, len(stem) * (stem in stem_of(label))
-
-    owner, *rivals = sorted(images, key=nearness, reverse=True)
-    if rivals and nearness(rivals[0]) == nearness(owner):
-        raise InputError(f"{root / label} could label {owner} or {rivals[0]}; rename one of those")
-    return owner
+def _plain(stem: str) -> str:
+    return unquote(stem).casefold()
 
 
-def _kind(name: str) -> _Kind:
-    folder, suffix = posixpath.dirname(name), posixpath.splitext(name)[1]
-    return _Kind(folder, label_words(folder) + label_words(stem_of(name)), suffix)
+def _core(stem: str) -> tuple[str, ...]:
+    """What img_1, mask_1 and 1_label_2 have in common. The 2 tells an image's masks apart."""
+    own = words(stem)
+    leading = tuple(takewhile(lambda word: not label_words(word), own))
+    return tuple(filter(is_distinctive, leading or own))
 
 
-def _folder(name: str) -> tuple[str, ...]:
-    return folder_core(posixpath.dirname(name))
+def _are_related(first: str, second: str) -> bool:
+    """Whether one folder's name says all that the other's does, as with masks and images/city."""
+    own, other = set(distinctive_words(first)), set(distinctive_words(second))
+    return (own <= other or other <= own) and not are_of_other_splits(first, second)
 
 
-def _grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return groups
+def _closest(label: str, images: list[str]) -> list[str]:
+    """Of several images, those with the longest stem that is spelled out in the label's."""
+    if len(images) == 1:
+        return images
+    by_length = grouped(images, lambda one: len(stem_of(one)) * (stem_of(one) in stem_of(label)))
+    return by_length[max(by_length)]

@@ -20,6 +20,7 @@ EXAMPLES = examples(
     "ptl distort page.png -o crooked.png --fill white",
     "ptl distort photos/ --strength 0.3 --copies 4",
     "ptl distort yolo-set/ --tilt 0:40 --pan -30:30 --preview",
+    "ptl distort voc-set/ --split train --copies 2 --keep-originals",
     "ptl distort mnist --preset paper-mnist -o mnist-distorted.npz",
 )
 
@@ -28,13 +29,18 @@ def _angle(meaning: str) -> Any:
     return typer.Option(metavar="DEGREES", help=meaning)
 
 
+def _files(meaning: str) -> Any:
+    return typer.Option(metavar="FOLDER|PATTERN", help=meaning)
+
+
 def distort(
     source: Annotated[
         str | None,
         typer.Argument(
             metavar="[IMAGE|FOLDER|DATA]",
             help="An image, a folder, an .npz, or digits (the default), mnist, fashion-mnist, "
-            "usps, svhn, cifar10 or imagenette. YOLO, COCO and mask labels move with their images.",
+            "usps, svhn, cifar10 or imagenette. "
+            "Labels move with their images: YOLO, COCO, Pascal VOC, LabelMe and masks.",
         ),
     ] = None,
     output: Annotated[
@@ -73,6 +79,13 @@ def distort(
         int | None,
         typer.Option(min=1, max=10_000, metavar="N", help="Copies of each image.  [default: 1]"),
     ] = None,
+    split: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Distort only this split, and copy the others."),
+    ] = None,
+    keep_originals: Annotated[
+        bool, typer.Option("--keep-originals", help="Also copy each image as it is.")
+    ] = False,
     shared: Annotated[
         bool, typer.Option("--shared", help="One distortion for all images.")
     ] = False,
@@ -86,6 +99,23 @@ def distort(
     labels: Annotated[
         bool, typer.Option(help="Move the labels that are found, or take every image for a photo.")
     ] = True,
+    masks: Annotated[list[str] | None, _files("These images are masks. Can be repeated.")] = None,
+    photos: Annotated[list[str] | None, _files("These images are not masks.")] = None,
+    ignore: Annotated[list[str] | None, _files("Leave these files out.")] = None,
+    kpt_shape: Annotated[
+        str | None,
+        typer.Option(metavar="N,2|N,3", help="YOLO lines have keypoints, whatever data.yaml says."),
+    ] = None,
+    yolo_task: Annotated[
+        str | None,
+        typer.Option(metavar="obb|segment", help="YOLO lines are oriented boxes, or polygons."),
+    ] = None,
+    label_frame: Annotated[
+        str | None,
+        typer.Option(
+            metavar="upright|stored", help="Labels were drawn after a photo's EXIF turn, or before."
+        ),
+    ] = None,
     mask_fill: Annotated[
         int, typer.Option(min=0, max=255, metavar="N", help="A mask's label outside the image.")
     ] = 0,

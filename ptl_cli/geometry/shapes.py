@@ -4,7 +4,10 @@ They count from pixel edges, as COCO, YOLO and torchvision do: a frame runs from
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations, pairwise
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,10 +22,26 @@ _ROUNDING = 1e-6
 
 @dataclass(frozen=True)
 class Move:
+    """A warp from a `source` frame to a `target` frame, applied to shapes.
+
+    A shape is clipped to the target, and dropped if less than `min_visible` of it is left.
+    """
+
     matrix: np.ndarray
     source: Size
     target: Size
     min_visible: float = MIN_VISIBLE
+
+    @cached_property
+    def is_identity(self) -> bool:
+        """Whether the frame keeps its size and every point in it stays where it is."""
+        corners = UNIT_SQUARE * self.source
+        is_still = abs(self.points(corners)[0] - corners).max() < _ROUNDING
+        return self.source == self.target and bool(is_still)
+
+    def after(self, first: "Move") -> Self:
+        """The move that applies `first`, and then this one."""
+        return replace(self, matrix=self.matrix @ first.matrix, source=first.source)
 
     def points(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Where (..., n, 2) points go, NaN beyond the horizon; and which are in both frames."""
@@ -39,6 +58,28 @@ class Move:
         kept = [self.points(part + _CENTRE)[0].clip(0, self.target) for part in left if len(part)]
         before, seen, after = (sum(map(area, some)) for some in (whole, left, kept))
         return kept if self.is_enough(seen / (before or 1), after) else []
+
+    def polyline(self, points: np.ndarray) -> list[np.ndarray]:
+        """The pieces of an open line that are left. It has several if it leaves and comes back."""
+        moved, is_inside = self.points(points)
+        if is_inside.all():
+            return [moved.clip(0, self.target)]
+        pieces: list[np.ndarray] = []
+        for ends in pairwise(points - _CENTRE):
+            # A segment is clipped as a polygon with two corners, whose outermost points are kept.
+            left = clipped(
+                clipped(np.array(ends), self.source, np.eye(3)), self.target, self.matrix
+            )
+            if len(left):
+                along = left @ (ends[1] - ends[0])
+                segment = left[[along.argmin(), along.argmax()]] + _CENTRE
+                if pieces and abs(pieces[-1][-1] - segment[0]).max() < _ROUNDING:
+                    pieces[-1] = np.vstack([pieces[-1], segment[1]])
+                else:
+                    pieces.append(segment)
+        if sum(map(_length, pieces)) < self.min_visible * _length(points):
+            return []
+        return [self.points(piece)[0].clip(0, self.target) for piece in pieces]
 
     def box(self, box: ArrayLike) -> np.ndarray | None:
         """The bounds of what is left of a box. Both are left, top, right and bottom."""
@@ -68,6 +109,19 @@ def box_corners(box: ArrayLike) -> np.ndarray:
 def bounds(parts: Sequence[np.ndarray]) -> np.ndarray:
     points = np.concatenate(parts)
     return np.concatenate([points.min(axis=0), points.max(axis=0)])
+
+
+def with_four_corners(polygon: np.ndarray) -> np.ndarray:
+    """The largest quadrilateral inside a convex polygon, such as a clipped oriented box."""
+    if len(polygon) == 3:
+        following = np.roll(polygon, -1, axis=0)
+        longest = np.linalg.norm(following - polygon, axis=1).argmax()
+        return np.insert(polygon, longest + 1, (polygon[longest] + following[longest]) / 2, axis=0)
+    return max((np.array(corners) for corners in combinations(polygon, 4)), key=area)
+
+
+def _length(line: np.ndarray) -> float:
+    return float(np.linalg.norm(np.diff(line, axis=0), axis=1).sum())
 
 
 def _is_inside(points: np.ndarray, size: Size) -> np.ndarray:

@@ -33,10 +33,12 @@ def draw_before_after(pairs: Sequence[tuple[Shown, Shown]], title: str) -> Pictu
 
 def _cell(shown: Shown) -> Cell:
     pixels = with_channels(shown.picture.shown(), 3)
-    for mask in shown.masks[:1]:
-        values = mask.pixels[..., :3].astype(np.int64)
-        labels = values @ np.array([1, 3, 7][: values.shape[2]])
-        pixels = np.where(labels[..., None] != 0, (pixels + _TINTS[labels % 7]) / 2, pixels)
+    labels = np.zeros(pixels.shape[:2], np.int64)
+    for number, mask in enumerate(shown.masks):  # where several overlap, the first one shows
+        values = np.nan_to_num(mask.pixels[..., :3]).astype(np.int64)
+        own = values @ np.array([1, 3, 7][: values.shape[2]])
+        labels = np.where((labels == 0) & (own != 0), own % 7 + number + 1, labels)
+    pixels = np.where(labels[..., None] != 0, (pixels + _TINTS[labels % 7]) / 2, pixels)
     outlines = [one for mark in shown.marks for one in _outlines(mark, max(pixels.shape))]
     return Cell(pixels, outlines, caption=shown.name)
 
@@ -45,5 +47,8 @@ def _outlines(mark: Mark, side: int) -> list[Outline]:
     shapes = [*mark.polygons, *([] if mark.box is None else [box_corners(mark.box)])]
     if mark.keypoints is not None:
         shapes += [row[:2] + _DIAMOND * side for row in mark.keypoints if row[2] > 0]
+    if mark.bitmap:
+        shapes += mark.bitmap.outlines()
+    lines = [*mark.lines, *(np.vstack([shape, shape[:1]]) for shape in shapes)]
     colour = PALETTE[zlib.crc32(str(mark.category).encode()) % len(PALETTE)]
-    return [Outline(np.vstack([shape, shape[:1]]) - 0.5, colour) for shape in shapes]
+    return [Outline(line - 0.5, colour) for line in lines]

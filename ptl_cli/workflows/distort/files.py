@@ -1,4 +1,4 @@
-"""Distorting image files, each with the labels that are its own."""
+"""Distorting one image file, with its labels."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptl_cli.annotations import masks, yolo
+from ptl_cli.annotations.interface import Copy, SourceImage, read_bytes
 from ptl_cli.annotations.layout import Layout
-from ptl_cli.annotations.naming import label_name
 from ptl_cli.distortion.settings import Distortion
 from ptl_cli.errors import InputError
 from ptl_cli.geometry.homography import Size
@@ -27,8 +26,8 @@ class Copies(NamedTuple):
     """The copies that are to be made of one image."""
 
     name: str
-    outputs: list[str]  # one for each copy
-    poses: np.ndarray
+    outputs: list[str]
+    poses: np.ndarray  # one for each output. If there is one fewer, the first is the original
 
 
 @dataclass
@@ -37,62 +36,86 @@ class Made:
 
     copies: list[dict[str, Any]] = field(default_factory=list)  # their lines in the record
     dropped: int = 0  # labels of which too little was left
-    left_out: list[str] = field(default_factory=list)
+    coco_parts: dict[str, list[str]] = field(default_factory=dict)  # by the COCO file's name
 
 
 @dataclass(frozen=True)
 class Distorter:
-    root: Path
     layout: Layout
     distortion: Distortion
     min_visible: float = MIN_VISIBLE
-    mask_fill: int = 0
+    label_frame: str | None = None
     compiled: bool = False
     read: Callable[[Path], list[Picture]] = read_pages
 
-    def move(self, matrix: Any, size: Size) -> Move:
-        target = self.distortion.kind.output_size(size)
-        return Move(np.asarray(matrix), size, target, self.min_visible)
+    @property
+    def root(self) -> Path:
+        return self.layout.root
+
+    def source(self, name: str, pages: list[Picture]) -> SourceImage:
+        return SourceImage(name, self.root / name, Size.of(pages[0].pixels), self.label_frame)
 
     def distort(self, task: Copies, save: Save) -> Made:
         pages, made = self.read(self.root / task.name), Made()
-        size = Size.of(pages[0].pixels)
+        image, files = self.source(task.name, pages), self.layout.labels.get(task.name, [])
+        # All the labels are read and checked before anything is written.
+        labels = [file.read(image) for file in files] if len(task.poses) else []
+        if originals := len(task.outputs) - len(task.poses):
+            self._copy_original(image, task.outputs[0], pages, made, save)
         warp = partial(self.distortion.of_page, compiled=self.compiled)
-        lines, own_masks = self._labels(task.name, size, made)
-        for output, pose in zip(task.outputs, task.poses, strict=True):
-            own = self._matrices(task.name, pose, pages)
-            move, labels = self.move(own[0], size), {}
-            for name, mask in own_masks.items():
-                labels[name] = encode_pages(name, masks.moved_mask(mask, move, self.mask_fill))
-            if lines is not None:
-                kept = yolo.moved_labels(lines, move)
-                labels[self.layout.texts[task.name]] = "".join(kept).encode()
-                made.dropped += len(lines) - len(kept)
-            save(output, encode_pages(output, list(map(warp, pages, own))))
-            names = [label_name(name, task.name, output) for name in labels]
-            for name, data in zip(names, labels.values(), strict=True):
-                save(name, data)
-            matrices = matrix_fields([matrix.tolist() for matrix in own])
-            names += self.layout.cocos_of(task.name)
-            made.copies.append({"output": output, **matrices, "size": size, "labels": names})
+        target = self.distortion.kind.output_size(image.size)
+        for number, pose in enumerate(task.poses, originals):
+            output, matrices = task.outputs[number], self._matrices(image, pose, pages)
+            data = encode_pages(output, list(map(warp, pages, matrices)))
+            copy = Copy(
+                output, number, Move(matrices[0], image.size, target, self.min_visible), data
+            )
+            contents = {}
+            for file, own in zip(files, labels, strict=True):
+                name = self.layout.output_name(file, task.name, output)
+                contents[name], dropped = own.moved(copy, name)
+                made.dropped += dropped
+            self._save(image, output, data, matrices, contents, made, save)
         return made
 
-    def _matrices(self, name: str, pose: np.ndarray, pages: list[Picture]) -> list[np.ndarray]:
+    def _copy_original(
+        self, image: SourceImage, output: str, pages: list[Picture], made: Made, save: Save
+    ) -> None:
+        """Copy an image and its label files byte for byte."""
+        cocos = self.layout.cocos
+        contents = {
+            file.name: cocos[file.name].unchanged_part(image.name)
+            if file.name in cocos
+            else read_bytes(file.path)
+            for file in self.layout.labels.get(image.name, [])
+        }
+        is_file = self.read is read_pages  # and not an image of a set, such as mnist:train:12
+        data = read_bytes(image.path) if is_file else encode_pages(output, pages)
+        self._save(image, output, data, [np.eye(3)] * len(pages), contents, made, save)
+
+    def _save(
+        self,
+        image: SourceImage,
+        output: str,
+        data: bytes,
+        matrices: list[np.ndarray],
+        labels: dict[str, bytes],
+        made: Made,
+        save: Save,
+    ) -> None:
+        save(output, data)
+        for name, content in labels.items():
+            if name in self.layout.cocos:
+                made.coco_parts.setdefault(name, []).append(content.decode())
+            else:
+                save(name, content)
+        fields = matrix_fields([matrix.tolist() for matrix in matrices])
+        made.copies.append({"output": output, **fields, "size": image.size, "labels": list(labels)})
+
+    def _matrices(
+        self, image: SourceImage, pose: np.ndarray, pages: list[Picture]
+    ) -> list[np.ndarray]:
         try:
             return [self.distortion.matrices(pose, Size.of(page.pixels)) for page in pages]
         except InputError as error:  # a given matrix may suit some sizes only
-            raise InputError(f"{self.root / name}: {error}") from None
-
-    def _labels(
-        self, name: str, size: Size, made: Made
-    ) -> tuple[list[yolo.Line] | None, dict[str, list[Picture]]]:
-        """All are read and checked before anything is written."""
-        for coco in self.layout.cocos.values():
-            if name in coco.entries:
-                coco.check_size(name, size, self.root / name)
-        lines = None
-        if text := self.layout.texts.get(name):
-            lines = yolo.read_labels(self.root / text, size, self.layout.keypoints)
-            made.left_out += [text] if lines is None else []
-        names = self.layout.masks.get(name, [])
-        return lines, {mask: masks.read_mask(self.root / mask, size) for mask in names}
+            raise InputError(f"{image.path}: {error}") from None

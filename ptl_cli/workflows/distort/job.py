@@ -4,20 +4,19 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from ptl_cli.annotations.naming import label_name
-from ptl_cli.annotations.nearby import layout_of_image
+from ptl_cli.annotations.nearby import names_beside
 from ptl_cli.datasets.npz import write_npz
-from ptl_cli.distortion.sets import distort_dataset
 from ptl_cli.errors import InputError
 from ptl_cli.images.formats import format_of, is_image_name
 from ptl_cli.inputs.collection import load_dataset
 from ptl_cli.inputs.names import file_behind, kind_of, output_stem
-from ptl_cli.inputs.walk import note_left_out
 from ptl_cli.progress import OnProgress, ignore_progress
 from ptl_cli.results.output_file import OutputFile, OutputImage
+from ptl_cli.workflows.distort.arrays import distort_splits
 from ptl_cli.workflows.distort.files import Copies
 from ptl_cli.workflows.distort.folders import distort_folder
 from ptl_cli.workflows.distort.request import Request
-from ptl_cli.workflows.distort.source import note_layout, plan_files
+from ptl_cli.workflows.distort.source import note_plan, plan_files
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,8 @@ class Distorted:
 def distort(request: Request, on_progress: OnProgress = ignore_progress) -> Distorted:
     source, kind = request.source, kind_of(request.source)
     stem = f"{output_stem(source)}-distorted"
-    if kind == "folder" or (kind != "set" and request.distortion.copies > 1):
+    has_several_outputs = request.distortion.copies > 1 or request.keep_originals
+    if kind == "folder" or (kind != "set" and has_several_outputs):
         return _distort_into_folder(request, stem, on_progress)
     if request.resume:
         raise InputError(f"--resume needs a folder of results, but {source} gives one file")
@@ -48,7 +48,13 @@ def _distort_into_folder(request: Request, default: str, on_progress: OnProgress
     source, output = request.source, request.output or Path(default)
     if (is_image_name(output.name) or output.suffix.lower() == ".npz") and not output.is_dir():
         is_folder = kind_of(source) == "folder"
-        cause = f"{source} is a folder" if is_folder else "there are several --copies"
+        cause = (
+            f"{source} is a folder"
+            if is_folder
+            else "there are several --copies"
+            if request.distortion.copies > 1
+            else "the original is kept too"
+        )
         raise InputError(f"{cause}, so --output must be a folder, not {output}")
     result = distort_folder(request, plan_files(request), default, on_progress)
     return Distorted(result.path, result.count, result.dropped, result.failures)
@@ -57,12 +63,12 @@ def _distort_into_folder(request: Request, default: str, on_progress: OnProgress
 def _distort_image(request: Request, default: str) -> Distorted:
     plan = plan_files(request)
     distorter, (name,) = plan.distorter, plan.images
-    labels = distorter.layout.own_labels(name)
+    labels = [file.name for file in distorter.layout.own_labels(name)]
 
     def labels_beside(path: Path) -> list[Path]:
         """Those that will be written, and any that an image which is being replaced has now."""
         is_replaced = request.overwrite and request.output and path.is_file()
-        earlier = layout_of_image(path).own_labels(path.name) if is_replaced else []
+        earlier = names_beside(path) if is_replaced else []
         new = [label_name(label, name, path.name) for label in labels]
         return [path.with_name(label) for label in (*new, *earlier)]
 
@@ -81,8 +87,7 @@ def _distort_image(request: Request, default: str) -> Distorted:
         return {path.with_name(names[one]): written[one] for one in names if one in written}
 
     path = output.write(written[planned], label_files)
-    note_layout(distorter.layout, request)
-    note_left_out(made.left_out, "is no YOLO label")
+    note_plan(plan)
     (line,) = made.copies
     matrices = line.get("page_matrices", [line["matrix"]])
     return Distorted(path, 1, made.dropped, matrices=matrices, labels=list(label_files(path)))
@@ -93,7 +98,7 @@ def _distort_set(request: Request, default: str) -> Distorted:
     if output.path.suffix.lower() != ".npz":
         cause = f"{request.source} is a data set"
         raise InputError(f"{cause}, so --output must end in .npz, unlike {output.path}")
-    distorted = distort_dataset(load_dataset(request.source), request.distortion)
+    distorted = distort_splits(load_dataset(request.source), request)
     with output.writing() as aside:
         write_npz(aside, distorted, asdict(request.distortion))
     return Distorted(output.path, sum(map(len, distorted.splits.values())))

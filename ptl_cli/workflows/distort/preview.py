@@ -1,15 +1,14 @@
 """A few of a job's results beside their originals. The job's own code makes them."""
 
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
-
-from ptl_cli.annotations import masks, yolo
-from ptl_cli.annotations.layout import Layout, find_layout
-from ptl_cli.annotations.naming import label_name
+from ptl_cli.annotations.coco import CocoFile, read_document
+from ptl_cli.annotations.index import ImageIndex
+from ptl_cli.annotations.interface import LabelFile, SourceImage
+from ptl_cli.annotations.marks import Mark
 from ptl_cli.distortion.sets import find_origins
+from ptl_cli.errors import PtlError
 from ptl_cli.geometry.homography import Size
 from ptl_cli.images.formats import is_image_name
 from ptl_cli.images.picture import Picture
@@ -20,19 +19,19 @@ from ptl_cli.inputs.names import file_behind, kind_of, output_stem
 from ptl_cli.parallel import spread
 from ptl_cli.progress import note_failures
 from ptl_cli.reports.before_after import Shown, draw_before_after
-from ptl_cli.results.records import distorted_lines
+from ptl_cli.results.files import write_file
 from ptl_cli.text import one_line
-from ptl_cli.workflows.distort.files import Distorter
+from ptl_cli.workflows.distort.arrays import chosen_splits
+from ptl_cli.workflows.distort.files import Copies
 from ptl_cli.workflows.distort.folder_plan import FolderPlan
-from ptl_cli.workflows.distort.folders import distort_folder
 from ptl_cli.workflows.distort.request import Request
-from ptl_cli.workflows.distort.source import plan_files
+from ptl_cli.workflows.distort.source import note_plan, plan_files
 
 _SHOWN_FILES, _SHOWN_OF_A_SET = 6, 8
 
 
 def preview(request: Request, default: str | None = None) -> tuple[Path, int]:
-    """Its name, and how many results it shows. Nothing else is written."""
+    """Draw a preview and write nothing else. Returns its name and how many results it shows."""
     is_named = request.output is not None and is_image_name(request.output.name)
     plan = None if kind_of(request.source) == "set" else plan_files(request)
     inputs = [file_behind(request.source)]
@@ -42,14 +41,14 @@ def preview(request: Request, default: str | None = None) -> tuple[Path, int]:
         ]
     default = default or f"{output_stem(request.source)}-preview.png"
     output = OutputFigure(request.output if is_named else None, request.overwrite, inputs, default)
-    pairs = _from_files(request, plan) if plan else _from_set(request)
+    pairs = _from_files(plan) if plan else _from_set(request)
     title = f"{one_line(request.source)}, distorted"
     return output.draw(draw_before_after(pairs, title)), len(pairs)
 
 
 def _from_set(request: Request) -> list[tuple[Shown, Shown]]:
-    distortion = request.distortion
-    name, (split, rows) = next(iter(find_origins(load_dataset(request.source), distortion).items()))
+    distortion, dataset = request.distortion, chosen_splits(load_dataset(request.source), request)
+    name, (split, rows) = next(iter(find_origins(dataset, distortion).items()))
     poses, pairs = distortion.poses(len(rows), name), []
     for number in spread(len(rows), _SHOWN_OF_A_SET):
         original = Picture(split.pixels[rows[number]])
@@ -57,49 +56,51 @@ def _from_set(request: Request) -> list[tuple[Shown, Shown]]:
     return pairs
 
 
-def _from_files(request: Request, plan: FolderPlan) -> list[tuple[Shown, Shown]]:
-    before, layout = plan.distorter, plan.distorter.layout
-    labelled = [n for n, name in enumerate(plan.images) if _has_labels(layout, name)]
-    numbers = np.array(labelled or range(len(plan.images)))
-    with TemporaryDirectory() as name:
-        folder = Path(name)
-        shown = numbers[spread(len(numbers), _SHOWN_FILES)].tolist()
-        result = distort_folder(replace(request, output=folder), plan, only=shown)
-        note_failures(list(result.failures.values()))
-        made = [(output, file) for file, output, _ in distorted_lines(folder)]
-        chosen = [made[number] for number in spread(len(made), _SHOWN_FILES)]
-        after = replace(before, root=folder, layout=_written(folder, layout, made), read=read_pages)
-        return [(_shown(before, file), _shown(after, output)) for output, file in chosen]
+def _from_files(plan: FolderPlan) -> list[tuple[Shown, Shown]]:
+    """Results from all over the folder. If some images have labels, only those are shown."""
+    note_plan(plan)
+    layout = plan.distorter.layout
+    distorted = [n for n, name in enumerate(plan.images) if plan.rule.is_distorted(name)]
+    numbers = [number for number in distorted if plan.images[number] in layout.labels] or distorted
+    chosen = [numbers[place] for place in spread(len(numbers), _SHOWN_FILES)]
+    pairs, failures = [], []
+    for name, outputs, poses in map(plan.copies, chosen):
+        count = min(len(poses), _SHOWN_FILES // len(chosen))
+        try:
+            pairs += _pairs(plan, Copies(name, outputs[-len(poses) :][:count], poses[:count]))
+        except PtlError as error:
+            failures.append(str(error))
+    if not pairs:
+        raise PtlError(f"none of the {len(chosen)} images could be used; {failures[0]}")
+    note_failures(failures)
+    return pairs
 
 
-def _written(folder: Path, layout: Layout, made: list[tuple[str, str]]) -> Layout:
-    """The labels as the job wrote them, so that the picture shows what a trainer would read."""
-    outputs = [output for output, _ in made]
-    written = find_layout(
-        folder, [*outputs, *filter(lambda one: (folder / one).exists(), layout.cocos)]
-    )
-    for output, file in made:
-        written.masks[output] = [
-            label_name(one, file, output) for one in layout.masks.get(file, [])
-        ]
-        if (
-            file in layout.texts
-            and (folder / (text := label_name(layout.texts[file], file, output))).exists()
-        ):
-            written.texts[output] = text
-    return replace(written, keypoints=layout.keypoints)
+def _pairs(plan: FolderPlan, task: Copies) -> list[tuple[Shown, Shown]]:
+    """The results are written and read back, so that the picture shows what a trainer would get."""
+    distorter, layout = plan.distorter, plan.distorter.layout
+    files, pages = layout.labels.get(task.name, []), distorter.read(layout.root / task.name)
+    before, pairs = _shown(pages[0], distorter.source(task.name, pages), files), []
+    with TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        made = distorter.distort(task, lambda name, data: write_file(folder / name, data))
+        index, formats = ImageIndex(folder, task.outputs), {}
+        for name, parts in made.coco_parts.items():
+            write_file(folder / name, layout.cocos[name].joined(parts))
+            formats[name] = CocoFile(folder, name, read_document(folder / name) or {}, index).format
+        for output, line in zip(task.outputs, made.copies, strict=True):
+            written = [
+                LabelFile(name, folder, formats.get(name, file.format))
+                for name, file in zip(line["labels"], files, strict=True)
+            ]
+            picture = read_pages(folder / output)[0]
+            image = SourceImage(output, folder / output, Size.of(picture.pixels))
+            pairs.append((before, _shown(picture, image, written)))
+    return pairs
 
 
-def _has_labels(layout: Layout, name: str) -> bool:
-    return bool(layout.own_labels(name) or layout.cocos_of(name))
-
-
-def _shown(files: Distorter, name: str) -> Shown:
-    root, layout = files.root, files.layout
-    picture = files.read(root / name)[0]
-    size = Size.of(picture.pixels)
-    marks = [mark for one in layout.cocos_of(name) for mark in layout.cocos[one].marks(name)]
-    if text := layout.texts.get(name):
-        marks += [line.mark for line in yolo.read_labels(root / text, size, layout.keypoints) or []]
-    own_masks = [masks.read_mask(root / mask, size)[0] for mask in layout.masks.get(name, [])]
-    return Shown(picture, marks, own_masks, one_line(Path(name).name))
+def _shown(picture: Picture, image: SourceImage, files: list[LabelFile]) -> Shown:
+    labels = [one for file in files for one in file.read(image).shown()]
+    marks = [one for one in labels if isinstance(one, Mark)]
+    masks = [one for one in labels if isinstance(one, Picture)]
+    return Shown(picture, marks, masks, one_line(Path(image.name).name))

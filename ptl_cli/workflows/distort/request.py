@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from ptl_cli.annotations.options import LabelOptions, parse_keypoint_shape
 from ptl_cli.distortion.matrix_text import read_matrix
 from ptl_cli.distortion.settings import Distortion, find_preset
 from ptl_cli.errors import InputError
@@ -33,7 +34,15 @@ class Request:
     shared: bool
     keep_in_frame: bool | None
     fill: str | None
+    split: list[str] | None
+    keep_originals: bool
     labels: bool
+    masks: list[str] | None
+    photos: list[str] | None
+    ignore: list[str] | None
+    kpt_shape: str | None
+    yolo_task: str | None
+    label_frame: str | None
     mask_fill: int
     min_visible: float
     seed: int
@@ -43,6 +52,28 @@ class Request:
     def __post_init__(self) -> None:
         if not 0 <= self.min_visible <= 1:
             raise InputError(f"--min-visible must be from 0 to 1, got {self.min_visible}")
+        if self.masks and not self.labels:
+            raise InputError("give --masks or --no-labels, not both")
+
+    @property
+    def splits(self) -> list[str]:
+        """The splits to distort, or none for all of the input."""
+        return [name.strip() for given in self.split or () for name in given.split(",")]
+
+    @cached_property
+    def label_options(self) -> LabelOptions:
+        return LabelOptions(
+            masks=tuple(self.masks or ()),
+            photos=tuple(self.photos or ()),
+            ignore=tuple(self.ignore or ()),
+            kpt_shape=parse_keypoint_shape(self.kpt_shape, "--kpt-shape")
+            if self.kpt_shape
+            else None,
+            yolo_task=self.yolo_task,
+            label_frame=self.label_frame,
+            mask_fill=self.mask_fill,
+            fill_mode=self.distortion.fill_mode,
+        )
 
     @cached_property
     def distortion(self) -> Distortion:

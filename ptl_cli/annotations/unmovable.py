@@ -1,0 +1,40 @@
+"""Recognising labels in formats that ptl cannot move, so that they are never lost unnoticed."""
+
+import re
+from pathlib import Path
+
+from ptl_cli.annotations.interface import read_bytes
+from ptl_cli.annotations.naming import label_words, suffix_of
+from ptl_cli.images.formats import FORMATS
+
+_JUDGED_BYTES = 2**18
+_PLACE = (
+    r"b?box(es|2d)?|bounding_?box(es)?|polygons?|(key)?points|segmentation|segments_info|coordinates"
+    r"|(region_)?shape_attributes|(rectangle|polygon|keypoint|brush|ellipse)labels|x_?min"
+)
+_IMAGE = "(" + "|".join(map(re.escape, FORMATS)) + r")\b"
+_JSON_KEY = rf'"({_PLACE})"\s*:'
+_CSV_HEADER = r"\A[^\n]*(bbox|x_?min|shape_attributes|EncodedPixels)|(rectangle|polygon)labels"
+_PATTERNS = {
+    suffix: re.compile(pattern.encode(), re.IGNORECASE)
+    for suffixes, pattern in {
+        ".json .jsonl .ndjson .geojson .odgt": _JSON_KEY,  # Label Studio, VIA, CreateML and others
+        ".xml": r"<(box|polygon|polyline|points|mask|ellipse|skeleton|coords)\s",  # CVAT, dlib
+        ".csv .tsv": _CSV_HEADER,
+        ".txt": _IMAGE + r"([\s,;]+\d+\.?\d*){3}[\s,;]+([2-9]|\d\d)",  # a path and then a box
+    }.items()
+    for suffix in suffixes.split()
+}
+_MENTIONS_IMAGES = re.compile(rf"{_IMAGE}|<track\s|\b(image|file)_?(id|name)".encode(), re.I)
+
+
+def holds_places(path: Path, is_named_after_image: bool = False, name: str = "") -> bool:
+    """Whether a file holds places in images, such as boxes. `name` is its name in the set."""
+    suffix = suffix_of(path.name)
+    if suffix in (".pts", ".roi") or (suffix in (".mat", ".npz", ".h5") and label_words(name)):
+        return True
+    if suffix not in _PATTERNS:
+        return False
+    start = read_bytes(path, _JUDGED_BYTES).replace(b"\0", b"")
+    is_about_images = is_named_after_image or label_words(name) or _MENTIONS_IMAGES.search(start)
+    return bool(is_about_images and _PATTERNS[suffix].search(start))

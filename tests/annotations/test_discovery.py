@@ -1,0 +1,175 @@
+"""Which files of a folder are labels, and when the job is refused instead of guessing."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from distorted_sets import contents, photo
+from labelled_sets import (
+    BOX,
+    OUTLINE,
+    SHIFT,
+    labelme_shape,
+    save_coco,
+    save_labelme,
+    save_lit,
+    save_voc,
+    voc_boxes,
+    voc_object,
+    write,
+    yolo_line,
+)
+
+from ptl_cli.annotations import mask_search
+from ptl_cli.annotations.discovery import find_layout
+from ptl_cli.annotations.options import LabelOptions
+
+
+def test_doubtful_sets_are_refused(refused):
+    for name in ("twins/a.png", "twins/a.jpg", "two/x/1.png", "two/y/1.png", "cut/a.png"):
+        save_lit(name)
+    write("twins/a.txt", "")
+    refused("distort", "twins", cause="could label a.jpg or a.png")
+    save_coco("two/labels.json", ["1.png"])
+    refused("distort", "two", cause="in x or in y")
+    write("cut/a.json", '{"images": [{"file_name": "a')
+    refused("distort", "cut", cause="cut short")
+    save_coco("cut/a.json", ["a.png"], {"bbox": [1, 2]})
+    refused("distort", "cut", cause="not as COCO has them")
+
+
+@pytest.mark.parametrize(
+    ("save", "names"),
+    [
+        (photo, "cats/1.jpg dogs/1.jpg"),
+        (photo, "a.jpg a.png"),
+        (photo, "mask/1.png no_mask/1.png face/1.png face_mask/1.png labels/1.jpg"),
+        (photo, "bottles/1.png labels/1.png"),
+        (photo, "train/bottles/1.png train/labels/1.png train/labels/2.png"),
+        (photo, "previews/1.jpg photos/1.jpg"),
+        (save_lit, "cats/1.png dogs/1.png 1.png"),
+        (save_lit, "K/K.png L/L.png parts/parts.png"),
+        (save_lit, "invoices/a.png labels/b.png"),
+        (save_lit, "masks/1.png masks/2.png"),
+    ],
+)
+def test_ordinary_folders_need_no_flag(ptl, save, names):
+    for name in names.split():
+        save(f"in/{name}")
+    assert ptl("distort", "in", "--json").json["count"] == len(names.split())
+
+
+@pytest.mark.parametrize(
+    ("save", "names"),
+    [(save_lit, "invoices/1.png shipping_labels/1.png"), (photo, "photos/1.png labels/1.png")],
+)
+def test_a_class_that_could_be_masks_is_refused(ptl, refused, save, names):
+    for name in names.split():
+        save(f"in/{name}")
+    refused("distort", "in", cause="--photos")
+    assert ptl("distort", "in", "--photos", "*labels", "--json").json["count"] == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("annotations.xml", '<annotations><image name="a.png"><box label="x" xtl="1"/></image>'),
+        ("export.json", '[{"image": "/upload/a.png", "label": [{"rectanglelabels": ["x"]}]}]'),
+        (
+            "_annotations.csv",
+            "filename,width,height,class,xmin,ymin,xmax,ymax\na.png,2,2,x,1,1,2,2",
+        ),
+        ("_annotations.txt", "a.png 70,60,100,80,0"),
+        ("a.json", '{"objects": [{"points": {"exterior": [[1, 2]]}}]}'),
+        ("a.pts", "version: 1"),
+        ("gt/gt.txt", "1,1,70,60,30,20,1,1,1"),
+        ("labels/other.txt", "0 .5 .5 .1 .1"),
+    ],
+)
+def test_labels_that_would_be_lost_are_refused_until_ignored(ptl, refused, name, text):
+    save_lit("in/a.png")
+    write(f"in/{name}", text)
+    refused("distort", "in", cause=f"--ignore {name}")
+    assert ptl("distort", "in", "--ignore", name).status == 0
+    assert ptl("distort", "in", "--no-labels").status == 0
+
+
+def test_files_without_places_and_stray_labels_are_named(ptl):
+    for name in ("images/a.png", "images/b.png"):
+        save_lit(f"in/{name}")
+    for name in ("a", "gone"):
+        write(f"in/labels/{name}.txt", yolo_line(OUTLINE))
+    write("in/images/a.txt", "3 cats on a sofa")
+    write("in/images/b.json", '{"taken": "2020"}')
+    notes = ptl("distort", "in", "-o", "out").stderr
+    assert all(name in notes for name in ("images/a.txt", "labels/gone.txt", "b.json"))
+    assert len(contents("out")) == 4
+
+
+def test_a_folder_whose_labels_lie_outside_it_is_refused(ptl, refused):
+    save_lit("set/images/train/a.png")
+    write("set/labels/train/a.txt", yolo_line(OUTLINE))
+    refused("distort", "set/images/train", cause="would be left behind")
+    assert ptl("distort", "set/images/train", "--no-labels").status == 0
+    assert "left behind" in ptl("distort", "set/images/train/a.png").stderr
+
+
+def test_one_image_takes_the_labels_beside_it(ptl, refused):
+    for name in ("a.png", "a_mask.png", "a_other.png"):
+        save_lit(name)
+    write("a.txt", yolo_line(OUTLINE))
+    save_voc("a.xml", "a.png", voc_object([71, 61, 100, 80]))
+    result = ptl("distort", "a.png", "-o", "b.png", "--matrix", SHIFT, "--json").json
+    assert sorted(result["labels"]) == ["b.txt", "b.xml", "b_mask.png"]
+    assert voc_boxes("b.xml") == [[11, 61, 40, 80]]
+    refused("distort", "a.png", "-o", "a.jpg", "--overwrite", cause="is also an input")
+
+
+def test_clips_that_number_their_frames_alike_are_matched_from_a_few_pixels(monkeypatch):
+    read = []
+
+    def read_mask(path):
+        read.append(path)
+        return original(Path("mask.png" if "masks" in path.parts else "photo.png"))
+
+    original = mask_search.masks.read_mask
+    monkeypatch.setattr(mask_search.masks, "read_mask", read_mask)
+    photo("photo.png")
+    save_lit("mask.png")
+    frames = [f"clip{clip}/{frame}.png" for clip in range(500) for frame in range(2)]
+    save_coco("all.json", frames)
+    names = [f"{folder}/{frame}" for folder in ("frames", "masks") for frame in frames]
+    layout = find_layout(Path(), [*names, "all.json"], LabelOptions())
+    for frame in frames:
+        assert [file.name for file in layout.labels[f"frames/{frame}"]] == [
+            f"masks/{frame}",
+            "all.json",
+        ]
+    assert len(read) < 100
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda: write("in/a.txt", yolo_line(OUTLINE)),
+        lambda: save_coco("in/all.json", ["a.png"], {"bbox": BOX}),
+        lambda: save_voc("in/a.xml", "a.png", voc_object([71, 61, 100, 80])),
+        lambda: save_labelme("in/a.json", "a.png", labelme_shape("line", [70, 60, 100, 80])),
+        lambda: save_lit("in/a_mask.png"),
+    ],
+)
+def test_a_preview_draws_the_labels_and_writes_nothing_else(ptl, save):
+    save_lit("in/a.png")
+    save()
+    picture = cv2.imread(ptl("distort", "in", "--preview", "-o", "out", "--json").json["output"])
+    top, bottom = np.array_split(np.ptp(picture, axis=2) > 50, 2)
+    assert (top.any(), bottom.any()) == (True, True)
+    assert sorted(map(str, Path().glob("[!.]*"))) == ["in", "in-preview.png"]
+
+
+def test_a_preview_without_labels_has_no_colour_and_replaces_no_input(ptl, refused):
+    save_lit("in/a.png")
+    refused("distort", "in", "--preview", "-o", "in/a.png", "--overwrite", cause="never replaced")
+    picture = cv2.imread(ptl("distort", "in", "--preview", "--json").json["output"])
+    assert np.ptp(picture, axis=2).max() == 0

@@ -41,14 +41,16 @@ def project(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 def quadrilateral_from_unit(corners: np.ndarray) -> np.ndarray:
     """Takes the unit square to (..., 4, 2) `corners`, with w = 1 at the first."""
-    # Transposed, one pose unpacks into plain numbers, which are far quicker than arrays.
-    (x0, x1, x2, x3), (y0, y1, y2, y3) = corners.T
+    # One pose is unpacked into plain numbers, which are far quicker than arrays.
+    (x0, x1, x2, x3), (y0, y1, y2, y3) = corners.T.tolist() if corners.ndim == 2 else corners.T
     # The far corner fixes w at its two neighbours, which are the images of the axes' unit points.
     area = (x1 - x2) * (y3 - y2) - (y1 - y2) * (x3 - x2)
+    if isinstance(area, float) and not area:
+        area = np.float64(0)  # for which a division gives infinities, as with arrays
     w1 = ((x0 - x2) * (y3 - y2) - (y0 - y2) * (x3 - x2)) / area
     w3 = ((x1 - x2) * (y0 - y2) - (y1 - y2) * (x0 - x2)) / area
     across, down = (x1 * w1 - x0, y1 * w1 - y0, w1 - 1), (x3 * w3 - x0, y3 * w3 - y0, w3 - 1)
-    return np.array([across, down, (x0, y0, np.ones_like(area))]).T
+    return np.array([across, down, (x0, y0, area**0)]).T
 
 
 def is_convex(corners: np.ndarray) -> np.ndarray:
@@ -59,6 +61,8 @@ def is_convex(corners: np.ndarray) -> np.ndarray:
 
 def rescaled(matrix: np.ndarray) -> np.ndarray:
     """With the last entry at 1 or -1. Its sign stays, since it tells which side is in front."""
+    if matrix.ndim == 2:  # plain numbers are far quicker than arrays
+        return matrix / (last if (last := abs(matrix.item(8))) > 1e-12 else 1)
     last = np.abs(matrix[..., 2:, 2:])
     return matrix / np.where(last > 1e-12, last, 1)
 
@@ -85,7 +89,10 @@ def affine(linear: np.ndarray | float, shift: np.ndarray | float = 0.0) -> np.nd
 def in_pixels(matrices: np.ndarray, unit: Point, origin: Point) -> np.ndarray:
     """From coordinates with that origin and unit along x and y. The identity stays exact."""
     frame, back = _frame_and_back(unit, origin)
-    return rescaled(_IDENTITY + frame @ (matrices - _IDENTITY) @ back)
+    change = matrices - _IDENTITY
+    # For one matrix, `dot` has half the overhead of `@`.
+    change = frame.dot(change).dot(back) if change.ndim == 2 else frame @ change @ back
+    return rescaled(_IDENTITY + change)
 
 
 @lru_cache

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations, pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ptl_cli.geometry.boxes import visible_parts
 from ptl_cli.geometry.homography import UNIT_SQUARE, Size, project
 from ptl_cli.geometry.polygons import area, clipped, without_spikes
 
@@ -89,16 +90,22 @@ class Move:
     def boxes(self, boxes: np.ndarray) -> np.ndarray:
         """The same for (n, 4) boxes, with zeros for those that are dropped."""
         corners, is_inside = self.points(box_corners(boxes))
-        moved = np.hstack([corners.min(axis=1), corners.max(axis=1)]).clip(
-            0, np.tile(self.target, 2)
-        )
-        for cut in np.flatnonzero(~is_inside.all(axis=1)):
-            moved[cut] = 0 if (left := self.box(boxes[cut])) is None else left
-        return moved
+        moved = np.concatenate([corners.min(axis=1), corners.max(axis=1)], axis=1)
+        if (is_cut := ~is_inside.all(axis=1)).any():
+            whole = boxes[is_cut].clip(0, self.source * 2)
+            left, seen, after = visible_parts(
+                whole - _CENTRE, self.source, self.target, self.matrix
+            )
+            before = abs((whole[:, 2] - whole[:, 0]) * (whole[:, 3] - whole[:, 1]))
+            is_kept = (seen > _ROUNDING) & self.is_enough(
+                seen / np.maximum(before, _ROUNDING), after
+            )
+            moved[is_cut] = np.where(is_kept[:, None], left + _CENTRE, 0)
+        return moved.clip(0, self.target * 2)
 
-    def is_enough(self, share: float, pixels: float) -> bool:
+    def is_enough(self, share: Any, pixels: Any) -> Any:
         """Of an object. One that a zoom has made fill the frame may have a small share left."""
-        return max(share, pixels / (self.target.width * self.target.height)) >= self.min_visible
+        return np.fmax(share, pixels / (self.target.width * self.target.height)) >= self.min_visible
 
 
 def box_corners(box: ArrayLike) -> np.ndarray:

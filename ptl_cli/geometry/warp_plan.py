@@ -11,15 +11,22 @@ Rows = tuple[Row, Row, Row]
 Sides = tuple[int, int]  # a width and a height
 
 _UNFILTERED_SHRINK = 1.5  # bilinear taps still touch every pixel, and a filter would only blur
-_MOST_SAMPLES = 4  # along each side of an output pixel
+MOST_SAMPLES = 4  # along each side of an output pixel
 _PROBES = tuple((x, y) for y in (0.15, 0.5, 0.85) for x in (0.15, 0.5, 0.85))  # in the unit square
 NO_INVERSE = ((0.0, 0.0, 0.0),) * 3  # under which nothing is in front
 
 
-def plan_warp(matrix: Rows, source: Sides, target: Sides) -> tuple[Rows, Sides, float]:
-    """The inverse; the samples across and down each output pixel that skip no input pixel; and how
-    many times smaller the image has to be made first."""
+def plan_warp(
+    matrix: Rows, source: Sides, target: Sides, antialias: bool
+) -> tuple[Rows, Sides, float]:
+    """Return the inverse, the samples to take across and down each output pixel, and a reduction.
+
+    With `antialias`, there are enough samples to skip no input pixel. If that would take too many,
+    the reduction is above 1: the image must first be made that many times smaller.
+    """
     inverse = _inverse(matrix)
+    if not antialias:
+        return inverse, (1, 1), 1.0
     across, down, least = 1.0, 1.0, math.inf  # all squared
     for u, v in _PROBES:
         in_target = u * target[0] - 0.5, v * target[1] - 0.5
@@ -31,12 +38,18 @@ def plan_warp(matrix: Rows, source: Sides, target: Sides) -> tuple[Rows, Sides, 
                 across, down = max(across, wide), max(down, high)
     across, down, least = math.sqrt(across), math.sqrt(down), math.sqrt(least)
     most = max(across, down)
-    reduction = min(least, most / 2) if most > _MOST_SAMPLES and least > _UNFILTERED_SHRINK else 1.0
+    reduction = min(least, most / 2) if most > MOST_SAMPLES and least > _UNFILTERED_SHRINK else 1.0
     return inverse, (_samples(across), _samples(down)), reduction
 
 
+def shows_horizon(horizon: Row, target: Sides) -> bool:
+    """Whether part of the output may lie beyond the horizon, which is the inverse's last row."""
+    across, down, constant = horizon
+    return min(across * target[0], 0) + min(down * target[1], 0) + constant <= 0
+
+
 def _samples(span: float) -> int:
-    return math.ceil(min(span, _MOST_SAMPLES) - 1e-6) if span > _UNFILTERED_SHRINK else 1
+    return math.ceil(min(span, MOST_SAMPLES) - 1e-6) if span > _UNFILTERED_SHRINK else 1
 
 
 def _footprint(inverse: Rows, x: float, y: float, source: Sides) -> Row:
@@ -75,4 +88,4 @@ def _inverse(matrix: Rows) -> Rows:
     )
 
 
-FUNCTIONS = plan_warp, _samples, _footprint, _seen_at, _is_inside, _inverse
+FUNCTIONS = plan_warp, shows_horizon, _samples, _footprint, _seen_at, _is_inside, _inverse

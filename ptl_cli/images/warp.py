@@ -11,8 +11,8 @@ which is what its ever smaller reflections tend to.
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Literal, cast
+from functools import cache, partial
+from typing import Any, Literal, cast
 
 import cv2
 import numpy as np
@@ -20,7 +20,7 @@ from numpy.typing import ArrayLike
 
 from ptl_cli import native
 from ptl_cli.geometry.homography import Size, resize_matrix
-from ptl_cli.geometry.warp_plan import NO_INVERSE, Row, plan_warp
+from ptl_cli.geometry.warp_plan import NO_INVERSE, Row, plan_warp, shows_horizon
 from ptl_cli.images.colours import Fill, FillMode, as_pixel
 from ptl_cli.images.picture import Picture
 
@@ -59,26 +59,31 @@ def warp_planes(
     fill: ArrayLike | None = None,
     method: Method = "bilinear",
     out: np.ndarray | None = None,
+    may_have_alpha: bool = True,
+    antialias: bool = True,
 ) -> np.ndarray:
-    """The same for (n, planes, H, W, C) images. `fill` broadcasts to (planes, C)."""
+    """Warp (n, planes, H, W, C) images, each by its own one of the (n, 3, 3) `matrices`.
+
+    `fill` is a mode, or values that broadcast to (planes, C). Without `may_have_alpha`, the last of
+    two or four channels is like any other. Without `antialias`, shrinking is not filtered.
+    """
     count, planes, _, _, channels = images.shape
     shape = count, planes, size.height, size.width, channels
     warped = np.empty(shape, images.dtype) if out is None else out
-    blank = np.zeros((planes, channels))
+    blank = np.zeros((planes, channels), np.float32)
     mode = cast(FillMode, fill) if isinstance(fill, str) else None
     if fill is not None and mode is None:
         blank[:] = fill
+    has_alpha = may_have_alpha and channels in (2, 4)
     remaining: Sequence[int] = range(count)
-    if method == "compiled" and native.is_enabled() and mode is None:
-        from ptl_cli.native import warp_kernel
-
-        remaining = warp_kernel.warp(warped, images, matrices, blank)
+    if method == "compiled" and not has_alpha and native.is_enabled():
+        remaining = _kernels().warp_images(warped, images, matrices, blank, mode, antialias)
     for i in remaining:
-        warp = partial(_warp, matrices[i], method == "bicubic", mode)
+        warp = partial(_warp, matrices[i], method, antialias and method != "bicubic", mode)
         for output, image, border in zip(warped[i], images[i], blank.tolist(), strict=True):
             if matrices[i].tolist() == _IDENTITY and output.shape == image.shape:
                 output[:] = image
-            elif channels in (2, 4):
+            elif has_alpha:
                 _warp_with_alpha(warp, output, image, border)
             else:
                 warp(output, image, border)
@@ -107,45 +112,88 @@ def warp_mask(
     fill: ArrayLike = 0,
     mode: FillMode | None = None,
 ) -> np.ndarray:
-    """Warp an (H, W, C) mask: each output pixel is the nearest input pixel, never a blend.
+    """Warp an (H, W, C) mask of any type: each output pixel is the nearest input pixel.
 
     `mode` is that of the mask's image, so that the mask is continued in the same way. The label
     `fill` goes beyond the horizon and, if there is no mode, everywhere outside the input.
     """
-    border = np.full(mask.shape[2], fill).tolist()
-    warped = cv2.warpPerspective(
-        mask, matrix, size, None, cv2.INTER_NEAREST, _BORDERS[mode], border
-    )
-    warped = np.atleast_3d(warped)
-    if (beyond := _beyond_horizon(np.linalg.inv(matrix)[2], size)) is not None:
-        warped[beyond] = border
+    # Only bits are moved, so OpenCV is given bytes, which it can warp at any size.
+    as_bytes = np.ascontiguousarray(mask).view(np.uint8)
+    border = np.full(mask.shape[2], fill, mask.dtype).view(np.uint8).tolist()
+    warped = np.empty((size.height, size.width, len(border)), np.uint8)
+    _resample(warped, as_bytes, matrix, cv2.INTER_NEAREST, mode, border)
+    if shows_horizon(horizon := np.linalg.inv(matrix)[2], size):
+        warped[_beyond(horizon, size)] = border
+    return warped.view(mask.dtype)
+
+
+def warp_mask_planes(
+    masks: np.ndarray, matrices: np.ndarray, fill: float = 0, mode: FillMode | None = None
+) -> np.ndarray:
+    """Warp (n, planes, H, W) masks as `warp_mask` does, at their own size and by compiled code."""
+    warped, label = np.empty(masks.shape, masks.dtype), np.array(fill, masks.dtype)
+    if not (native.is_enabled() and _kernels().warp_masks(warped, masks, matrices, label, mode)):
+        size = Size(masks.shape[3], masks.shape[2])
+        for i, plane in np.ndindex(masks.shape[:2]):
+            mask = masks[i, plane, ..., None]
+            warped[i, plane] = warp_mask(mask, matrices[i], size, label, mode)[..., 0]
     return warped
+
+
+@cache
+def _kernels() -> Any:
+    """Import the compiled warps on first use, since that loads numba."""
+    from ptl_cli.native import warp_kernel
+
+    return warp_kernel
 
 
 def _warp(
     matrix: np.ndarray,
-    bicubic: bool,
+    method: Method,
+    antialias: bool,
     mode: FillMode | None,
     warped: np.ndarray,
     image: np.ndarray,
     border: list[float],
 ) -> None:
     full, size = Size.of(image), Size.of(warped)
-    inverse, samples, reduction = plan_warp(matrix.tolist(), full, size)
+    inverse, samples, reduction = plan_warp(matrix.tolist(), full, size, antialias)
     if inverse == NO_INVERSE:
         warped[:] = border
-    elif samples == (1, 1) or bicubic:
-        flags = cv2.INTER_CUBIC if bicubic else cv2.INTER_LINEAR
-        cv2.warpPerspective(image, matrix, size, warped, flags, _BORDERS[mode], border)
+    elif samples == (1, 1):
+        flags = cv2.INTER_CUBIC if method == "bicubic" else cv2.INTER_LINEAR
+        _resample(warped, image, matrix, flags, mode, border)
     else:
         if reduction > 1:
             reduced = Size(*(math.ceil(side / reduction) for side in full))
-            image = cv2.resize(image, reduced, interpolation=cv2.INTER_AREA)
+            image = np.atleast_3d(cv2.resize(image, reduced, interpolation=cv2.INTER_AREA))
             matrix = matrix @ resize_matrix(reduced, full)
-            _, samples, _ = plan_warp(matrix.tolist(), reduced, size)
+            _, samples, _ = plan_warp(matrix.tolist(), reduced, size, antialias)
         _average_samples(warped, image, matrix, mode, border, *samples)
-    if (beyond := _beyond_horizon(inverse[2], size)) is not None:
-        warped[beyond] = image.mean(axis=(0, 1)) if mode else border
+    if shows_horizon(inverse[2], size):
+        warped[_beyond(inverse[2], size)] = image.mean(axis=(0, 1)) if mode else border
+
+
+def _resample(
+    warped: np.ndarray,
+    image: np.ndarray,
+    matrix: np.ndarray,
+    flags: int,
+    mode: FillMode | None,
+    border: list[float],
+) -> None:
+    """`cv2.warpPerspective`, for any number of channels.
+
+    OpenCV's code for other numbers than 1, 3 and 4 is coarser, and stops at 32,767 px.
+    """
+    if len(border) in (1, 3, 4):
+        cv2.warpPerspective(image, matrix, Size.of(warped), warped, flags, _BORDERS[mode], border)
+        return
+    plane = np.empty((*warped.shape[:2], 1), warped.dtype)
+    for channel, value in enumerate(border):
+        _resample(plane, image[..., channel, None], matrix, flags, mode, [value])
+        warped[..., channel, None] = plane
 
 
 def _average_samples(
@@ -163,10 +211,8 @@ def _average_samples(
         strip = warped[top : top + rows]
         left, above = (across - 1) / 2, (down - 1) / 2 - top * down
         finer = np.array([[across, 0, left], [0, down, above], [0, 0, 1]])
-        fine_size = width * across, len(strip) * down
-        fine = cv2.warpPerspective(
-            image, finer @ matrix, fine_size, None, cv2.INTER_LINEAR, _BORDERS[mode], border
-        )
+        fine = np.empty((len(strip) * down, width * across, len(border)), image.dtype)
+        _resample(fine, image, finer @ matrix, cv2.INTER_LINEAR, mode, border)
         cv2.resize(fine, (width, len(strip)), strip, interpolation=cv2.INTER_AREA)
 
 
@@ -185,9 +231,7 @@ def _warp_with_alpha(
     warped[:] = result
 
 
-def _beyond_horizon(horizon: Row, size: Size) -> np.ndarray | None:
-    """Mark the output pixels beyond `horizon`, the inverse's last row; None if none can be."""
-    (across, down, constant), (width, height) = horizon, size
-    if min(across * width, 0) + min(down * height, 0) + constant > 0:
-        return None
-    return across * np.arange(width) + down * np.arange(height)[:, None] + constant <= 0
+def _beyond(horizon: Row, size: Size) -> np.ndarray:
+    """Mark the output pixels that are beyond the horizon, which is the inverse's last row."""
+    across, down, constant = horizon
+    return across * np.arange(size.width) + down * np.arange(size.height)[:, None] + constant <= 0

@@ -1,119 +1,187 @@
-"""The image warp's fast path, for many images of bytes or floats, compiled by numba.
+"""The fast path of the warp for images and masks, compiled by numba. See `images/warp.py`.
 
-Two neighbouring pixels fit in one 64-bit word, so a sample takes two loads. Those have a loop of
-their own, which leaves the loops before and after it free to be vectorised.
+The output is made a tile at a time. One loop finds where the tile's samples lie in the input, and
+LLVM vectorises it. A second reads and blends them, a block of pixels at a time (`pixel_blocks.py`).
+Every sample is first moved to the nearest place inside the input, so no read needs a bounds check.
+What that leaves is the "edge" fill, and a colour is then mixed in by how far the sample was moved.
 """
 
-import threading
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 import numba
 import numpy as np
 
-from ptl_cli.geometry.warp_plan import FUNCTIONS, Row, Rows, plan_warp
-from ptl_cli.native.bytewise import copy_bytes, word_at
+from ptl_cli.geometry.warp_plan import (
+    FUNCTIONS,
+    MOST_SAMPLES,
+    Row,
+    Rows,
+    Sides,
+    plan_warp,
+    shows_horizon,
+)
+from ptl_cli.native import pixel_blocks as blocks
 from ptl_cli.native.compiling import compile_kernel, helper, share_with_kernels
+from ptl_cli.native.unmanaged import flat, on_stack
+from ptl_cli.native.vectors import Constant
 
-_TILE = 512  # output pixels that are made at a time, so that their tables stay in the nearest cache
-_MARGIN = 3  # of fill around the source: a pixel before it, and two after
+MOST_CHANNELS = 32
 _LONGEST_SIDE = 2**13  # over which float32 places a sample to a thousandth of a pixel
-_X, _Y, _ACROSS, _DOWN, _SUMS = range(5)  # rows of the table
+_TILE = 256  # output pixels that are made at a time, so that their tables stay in the nearest cache
+_SAMPLES = MOST_SAMPLES**2
+_ROWS_AHEAD = 3  # of the input, which are fetched from memory before they are needed
+_ACROSS, _DOWN, _OPACITY = range(3)  # rows of a sample's table of weights
+_COLOUR, _REFLECT, _EDGE = range(3)
+_BORDERS = {None: _COLOUR, "reflect": _REFLECT, "edge": _EDGE, "crop": _EDGE}
+_TILE_VALUES = 4 * _TILE  # the most in a tile whose blocks have several pixels
+_IDENTITY = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)
 _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
-_PIXELS = ("B", 1), ("B", 3), ("f", 1)  # the types and channels that a word holds two of
+_NOWHERE, _OUTSIDE = np.float32(np.nan), np.uint32(2**32 - 1)  # as a coordinate, and an offset
 
 share_with_kernels(FUNCTIONS)
 
 
-def warp(
-    warped: np.ndarray, images: np.ndarray, matrices: np.ndarray, fill: np.ndarray
+def warp_images(
+    warped: np.ndarray,
+    images: np.ndarray,
+    matrices: np.ndarray,
+    fill: np.ndarray,
+    mode: str | None,
+    antialias: bool,
 ) -> Sequence[int]:
-    """See `warp.warp_planes`. Returns the numbers of the images that it cannot warp."""
-    count, planes, height, width, channels = images.shape
-    if (images.dtype.char, channels) not in _PIXELS or max(height, width) > _LONGEST_SIDE:
+    """Warp (n, planes, H, W, C) images into `warped`, with a float32 (planes, C) `fill`.
+
+    Returns the numbers of the images that it leaves to OpenCV: all of them if their type or size
+    does not suit, and otherwise those that must first be reduced, or that need their mean colour.
+    """
+    count, _, height, width, channels = images.shape
+    suits = images.dtype in _PIXEL_TYPES and channels <= MOST_CHANNELS
+    if not (suits and 1 < height <= _LONGEST_SIDE and 1 < width <= _LONGEST_SIDE):
         return range(count)
-    # With a spare row at either end, for the words' spare bytes.
-    padded = np.empty((planes, height + _MARGIN + 2, (width + _MARGIN) * channels), images.dtype)
     skipped = np.empty(count, np.int64)
-    skipped_count = _compiled(images.dtype, channels)(
-        warped.reshape(count, planes, -1),
-        warped.shape[3],
-        np.ascontiguousarray(images).reshape(count, planes, height, -1),
-        fill,
+    skipped_count = _image_kernel(images.dtype, channels)(
+        warped,
+        np.ascontiguousarray(images),
         np.ascontiguousarray(matrices, np.float64),
+        fill,
+        _BORDERS[mode],
+        antialias,
         skipped,
-        padded,
-        *_tables(planes * channels, threading.get_ident()),
         (0,) * channels,
     )
-    return skipped[:skipped_count].tolist()
+    return skipped[:skipped_count].tolist() if skipped_count else ()
 
 
-@lru_cache(maxsize=512)
-def _tables(sums: int, _thread: int) -> tuple[np.ndarray, ...]:
-    table = np.zeros((_SUMS + sums, _TILE + 16), np.float32)
-    pairs = np.zeros((2, _TILE), np.uint64)
-    return table, np.zeros(_TILE, np.uint32), pairs, pairs.view(np.uint32)
+def warp_masks(
+    warped: np.ndarray, masks: np.ndarray, matrices: np.ndarray, fill: np.ndarray, mode: str | None
+) -> bool:
+    """Warp (n, planes, H, W) masks into `warped`, and return whether their type and size suit.
+
+    `fill` is one value of the masks' type. Only bits are moved, so one kernel serves each width.
+    """
+    if masks.itemsize not in _WORDS or max(masks.shape[2:]) > _LONGEST_SIDE:
+        return False
+    word = _WORDS[masks.itemsize]
+    _mask_kernel(word)(
+        warped.view(word),
+        np.ascontiguousarray(masks).view(word),
+        np.ascontiguousarray(matrices, np.float64),
+        fill.view(word).item(),
+        _BORDERS[mode],
+    )
+    return True
+
+
+_PIXEL_TYPES = {np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(np.float32)}
+_WORDS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 
 @cache
-def _compiled(dtype: np.dtype, channels: int) -> Callable[..., int]:
-    types, pixel = numba.types, numba.from_dtype(dtype)
-    output, images = (pixel[:, :, ::1], types.int64), types.Array(pixel, 4, "C", readonly=True)
-    plan = (
-        types.float64[:, ::1],
-        types.Array(types.float64, 3, "C", readonly=True),
-        types.int64[::1],
-    )
-    tables = map(numba.typeof, (*_tables(1, 0), (0,) * channels))
-    signature = (*output, images, *plan, pixel[:, :, ::1], *tables)
-    return compile_kernel(_warp_all, signature, "the warp for many images")
+def _image_kernel(dtype: np.dtype, channels: int) -> Callable[..., int]:
+    types = numba.types
+    options = types.float32[:, ::1], types.int64, types.boolean, types.int64[::1]
+    signature = *_arrays(dtype, 5), *options, types.UniTuple(types.int64, channels)
+    return compile_kernel(_warp_images, signature, "the warp for many images")
 
 
-def _warp_all(
+@cache
+def _mask_kernel(word: np.dtype) -> Callable[..., None]:
+    signature = *_arrays(word, 4), numba.from_dtype(word), numba.types.int64
+    return compile_kernel(_warp_masks, signature, "the warp for masks")
+
+
+def _arrays(dtype: np.dtype, axes: int) -> tuple[Any, ...]:
+    """numba's types for a kernel's output, its input and its matrices."""
+    array, element = numba.types.Array, numba.from_dtype(dtype)
+    matrices = array(numba.types.float64, 3, "C", readonly=True)
+    return array(element, axes, "C"), array(element, axes, "C", readonly=True), matrices
+
+
+def _warp_images(
     warped: np.ndarray,
-    width: int,
     images: np.ndarray,
-    fill: np.ndarray,
     matrices: np.ndarray,
+    fill: np.ndarray,
+    border: int,
+    antialias: bool,
     skipped: np.ndarray,
-    padded: np.ndarray,
-    table: np.ndarray,
-    offsets: np.ndarray,
-    pairs: np.ndarray,
-    halves: np.ndarray,
-    channels: tuple[int, ...],
+    channels: Constant,
 ) -> int:
-    """`images` are (n, planes, H, W * C). `channels` is a tuple, whose length is a constant."""
-    depth, planes = len(channels), len(padded)
-    pixels, size = warped.shape[2] // depth, (images.shape[3] // depth, images.shape[2])
-    steps = np.int32(depth * padded.itemsize), np.int32(padded.strides[1])
-    _fill_margin(padded, fill, size[1])
-    skipped_count = 0
-    for image in range(len(images)):
-        matrix = _rows(matrices[image])
-        inverse, (across, down), reduction = plan_warp(matrix, size, (width, pixels // width))
-        if reduction > 1:
-            skipped[skipped_count] = image
+    source, target = (images.shape[3], images.shape[2]), (warped.shape[3], warped.shape[2])
+    pixels, depth, skipped_count = target[0] * target[1], len(channels), 0
+    places, points = on_stack((2, _TILE), np.float32), on_stack((2, _TILE), np.float32)
+    weights = on_stack((_SAMPLES, 3, _TILE), np.float32)
+    offsets = on_stack((_SAMPLES, _TILE), np.uint32)
+    last_tile = on_stack((_TILE_VALUES,), warped.dtype)  # whose final block may be cut short
+    for number in range(len(images)):
+        matrix = _rows(matrices[number])
+        if matrix == _IDENTITY and source == target:
+            _copy(warped[number], images[number])
+            continue
+        inverse, (across, down), reduction = plan_warp(matrix, source, target, antialias)
+        if reduction > 1 or (border != _COLOUR and shows_horizon(inverse[2], target)):
+            skipped[skipped_count] = number
             skipped_count += 1
             continue
-        _place(padded, images[image], depth)
         for first in range(0, pixels, _TILE):
             count = min(pixels - first, _TILE)
-            whole = (count + 63) // 64 * 64  # vectorised loops would otherwise end in a slow tail
-            _start_tile(table, first, whole, width)
+            _place_tile(places, first, count, target[0])
             for sample in range(across * down):
                 row, column = divmod(sample, across)
                 shift = (column + 0.5) / across - 0.5, (row + 0.5) / down - 0.5
-                _locate(table, offsets, whole, inverse, shift, size, steps)
-                for plane in range(planes):
-                    _fetch(pairs, padded[plane], offsets, count, steps[0])
-                    _blend(table, _SUMS + plane * depth, halves, whole, padded, channels)
-            for plane in range(planes):
-                output = warped[image, plane, first * depth :]
-                _store(output, table[_SUMS + plane * depth :], count, across * down, channels)
+                _project(points, places, count, inverse, shift, source, border)
+                _find_neighbours(weights[sample], offsets[sample], points, count, source, depth)
+            has_whole_blocks = count % blocks.block_length(channels) == 0
+            for plane in range(images.shape[1]):
+                output = flat(warped[number, plane])[first * depth :]
+                samples = weights, offsets, across * down
+                tile = output if has_whole_blocks else last_tile
+                _blend(tile, count, images[number, plane], samples, fill[plane], channels)
+                if not has_whole_blocks:
+                    _copy(output, last_tile[: len(output)])
     return skipped_count
+
+
+def _warp_masks(
+    warped: np.ndarray, masks: np.ndarray, matrices: np.ndarray, fill: int, border: int
+) -> None:
+    source, target = (masks.shape[3], masks.shape[2]), (warped.shape[3], warped.shape[2])
+    pixels = target[0] * target[1]
+    places, points = on_stack((2, _TILE), np.float32), on_stack((2, _TILE), np.float32)
+    offsets = on_stack((_TILE,), np.uint32)
+    for number in range(len(masks)):
+        inverse = plan_warp(_rows(matrices[number]), source, target, False)[0]
+        for first in range(0, pixels, _TILE):
+            count = min(pixels - first, _TILE)
+            _place_tile(places, first, count, target[0])
+            _project(points, places, count, inverse, (0.0, 0.0), source, border)
+            _find_nearest(offsets, points, count, source)
+            for plane in range(masks.shape[1]):
+                output, mask = flat(warped[number, plane])[first:], flat(masks[number, plane])
+                for t in range(count):
+                    output[t] = fill if offsets[t] == _OUTSIDE else mask[offsets[t]]
 
 
 @helper
@@ -127,66 +195,54 @@ def _rows(matrix: np.ndarray) -> Rows:
 
 
 @helper
-def _fill_margin(padded: np.ndarray, fill: np.ndarray, height: int) -> None:
-    depth, length = fill.shape[1], padded.shape[2]
-    for plane in range(len(padded)):
-        for row in range(padded.shape[1]):
-            if 2 <= row < height + 2:
-                _fill(padded[plane, row, :depth], fill[plane])
-                _fill(padded[plane, row, length - (_MARGIN - 1) * depth :], fill[plane])
-            else:
-                _fill(padded[plane, row], fill[plane])
+def _copy(target: np.ndarray, source: np.ndarray) -> None:
+    to, values = flat(target), flat(source)
+    for at in range(len(values)):
+        to[at] = values[at]
 
 
 @helper
-def _fill(values: np.ndarray, pixel: np.ndarray) -> None:
-    for at in range(0, len(values), len(pixel)):
-        for channel in range(len(pixel)):
-            values[at + channel] = pixel[channel]
+def _whole_vectors(count: int) -> int:
+    """Round a tile's length up, because a vectorised loop would otherwise end in a slow tail."""
+    return (count + 63) // 64 * 64
 
 
 @helper
-def _place(padded: np.ndarray, image: np.ndarray, depth: int) -> None:
-    for plane in range(len(image)):
-        for row in range(image.shape[1]):
-            copy_bytes(padded[plane, row + 2, depth:], image[plane, row], image.strides[1])
-
-
-@helper
-def _start_tile(table: np.ndarray, first: int, count: int, width: int) -> None:
+def _place_tile(places: np.ndarray, first: int, count: int, width: int) -> None:
+    """Find x and y of the output pixels from number `first` on."""
     top, left, columns = np.float32(first // width), np.float32(first % width), np.float32(width)
-    for t in range(count):
+    rows_a_pixel = _ONE / columns
+    for t in range(_whole_vectors(count)):
         place = left + np.float32(np.int32(t))
-        row = np.floor((place + _HALF) / columns)
-        table[_X, t], table[_Y, t] = place - row * columns, top + row
-    for sums in range(_SUMS, len(table)):
-        table[sums, :count].fill(0)
+        row = np.floor((place + _HALF) * rows_a_pixel)
+        places[0, t], places[1, t] = place - row * columns, top + row
 
 
 @helper
-def _locate(
-    table: np.ndarray,
-    offsets: np.ndarray,
+def _project(
+    points: np.ndarray,
+    places: np.ndarray,
     count: int,
     inverse: Rows,
     shift: tuple[float, float],
-    size: tuple[int, int],
-    steps: tuple[int, int],
+    source: Sides,
+    border: int,
 ) -> None:
-    """Where each sample lies in the padded source: at which byte, and how far past that pixel."""
+    """Find where in the input the samples lie that are `shift` away from the output's `places`.
+
+    With a mode, they are brought inside the input. Those beyond the horizon are NaN.
+    """
     a, b, c = _shifted_row(inverse[0], shift)
     d, e, f = _shifted_row(inverse[1], shift)
     g, h, i = _shifted_row(inverse[2], shift)
-    right, bottom = np.float32(size[0] + 1), np.float32(size[1] + 1)
-    for t in range(count):
-        x, y = table[_X, t], table[_Y, t]
+    for t in range(_whole_vectors(count)):
+        x, y = places[0, t], places[1, t]
         w = g * x + h * y + i
-        u, v = (a * x + b * y + c) / w + _ONE, (d * x + e * y + f) / w + _ONE
-        seen = (w > 0) & (u > 0) & (u < right) & (v > 0) & (v < bottom)
-        u, v = u if seen else _ZERO, v if seen else _ZERO
-        column, row = np.floor(u), np.floor(v)
-        table[_ACROSS, t], table[_DOWN, t] = u - column, v - row
-        offsets[t] = np.int32(column) * steps[0] + np.int32(row) * steps[1]
+        scale = _ONE / w if w > _ZERO else _NOWHERE
+        points[0, t], points[1, t] = (a * x + b * y + c) * scale, (d * x + e * y + f) * scale
+    if border != _COLOUR:
+        for axis in range(2):
+            _continue_image(points[axis], count, np.float32(source[axis]), border)
 
 
 @helper
@@ -196,58 +252,102 @@ def _shifted_row(row: Row, shift: tuple[float, float]) -> tuple[Any, Any, Any]:
 
 
 @helper
-def _fetch(
-    pairs: np.ndarray, plane: np.ndarray, offsets: np.ndarray, count: int, pixel: int
+def _continue_image(coordinates: np.ndarray, count: int, side: Any, border: int) -> None:
+    """Reflect coordinates into the input, or move them to its edge. NaN stays NaN."""
+    period = side + side
+    for t in range(_whole_vectors(count)):
+        place = coordinates[t]
+        if border == _REFLECT:
+            from_edge = place + _HALF
+            place = abs(from_edge - np.rint(from_edge / period) * period) - _HALF
+        coordinates[t] = _NOWHERE if np.isnan(place) else _clamped(place, side - _ONE)
+
+
+@helper
+def _clamped(place: Any, last: Any) -> Any:
+    """The nearest value from 0 to `last`. NaN gives 0."""
+    return _at_most(place if place > _ZERO else _ZERO, last)
+
+
+@helper
+def _at_most(value: Any, limit: Any) -> Any:
+    """Unlike `min`, this is one instruction, and turns NaN into the limit."""
+    return value if value < limit else limit
+
+
+@helper
+def _find_neighbours(
+    weights: np.ndarray,
+    offsets: np.ndarray,
+    points: np.ndarray,
+    count: int,
+    source: Sides,
+    depth: int,
 ) -> None:
-    """Each word has its left `pixel`, of that many bytes, at the end of its first half."""
-    above = plane.strides[0] + pixel - 4
-    below = above + plane.strides[0]
-    for t in range(count):
-        at = offsets[t]
-        pairs[0, t], pairs[1, t] = word_at(plane, above + at), word_at(plane, below + at)
+    """Tabulate what `pixel_blocks.interpolate` needs for each point, and the point's opacity.
+
+    The opacity falls from 1 to 0 over the first pixel outside the input.
+    """
+    right, bottom = np.float32(source[0] - 1), np.float32(source[1] - 1)
+    for t in range(_whole_vectors(count)):
+        u, v = _clamped(points[0, t], right), _clamped(points[1, t], bottom)
+        past_u, past_v = abs(points[0, t] - u), abs(points[1, t] - v)
+        weights[_OPACITY, t] = (_ONE - _at_most(past_u, _ONE)) * (_ONE - _at_most(past_v, _ONE))
+        column, row = np.int32(_at_most(u, right - _ONE)), np.int32(_at_most(v, bottom - _ONE))
+        weights[_ACROSS, t], weights[_DOWN, t] = u - np.float32(column), v - np.float32(row)
+        offsets[t] = (row * np.int32(source[0]) + column) * depth
+
+
+@helper
+def _find_nearest(offsets: np.ndarray, points: np.ndarray, count: int, source: Sides) -> None:
+    """Tabulate the offset of the input pixel that each point lies in."""
+    right, bottom = np.float32(source[0] - 1), np.float32(source[1] - 1)
+    for t in range(_whole_vectors(count)):
+        u, v = np.rint(points[0, t]), np.rint(points[1, t])
+        column, row = _clamped(u, right), _clamped(v, bottom)
+        offset = np.uint32(np.int32(row) * np.int32(source[0]) + np.int32(column))
+        offsets[t] = offset if (column == u) & (row == v) else _OUTSIDE
 
 
 @helper
 def _blend(
-    table: np.ndarray,
-    first_sum: int,
-    halves: np.ndarray,
+    output: np.ndarray,
     count: int,
-    like: np.ndarray,
-    channels: tuple[int, ...],
+    image: np.ndarray,
+    samples: tuple[np.ndarray, np.ndarray, int],
+    fill: np.ndarray,
+    channels: Constant,
 ) -> None:
-    """`halves` is the pairs as 32-bit words, of which twice as many fit in a vector."""
-    depth, sums = len(channels), table[first_sum:]
-    for t in range(count):
-        top_left, top_right = halves[0, 2 * t], halves[0, 2 * t + 1]
-        bottom_left, bottom_right = halves[1, 2 * t], halves[1, 2 * t + 1]
-        across, down = table[_ACROSS, t], table[_DOWN, t]
-        for channel in range(depth):
-            left = 4 - depth + channel
-            top, bottom = _value(top_left, left, like), _value(bottom_left, left, like)
-            top += (_value(top_right, channel, like) - top) * across
-            bottom += (_value(bottom_right, channel, like) - bottom) * across
-            sums[channel, t] += top + (bottom - top) * down
+    """Write `count` pixels, rounded up to whole blocks, each as the mean of its samples."""
+    weights, offsets, sample_count = samples
+    depth, length = len(channels), blocks.block_length(channels)
+    blank, share = blocks.repeated(fill, channels), np.float32(1 / sample_count)
+    if sample_count == 1:  # most poses, which are quicker in a loop of their own
+        for t in range(0, count, length):
+            block = _sampled(image, weights[0], offsets[0], t, blank, channels)
+            blocks.store_block(output, t * depth, block, channels)
+        return
+    for t in range(0, count, length):
+        block = _sampled(image, weights[0], offsets[0], t, blank, channels)
+        for sample in range(1, sample_count):
+            block += _sampled(image, weights[sample], offsets[sample], t, blank, channels)
+        blocks.store_block(output, t * depth, block * share, channels)
 
 
 @helper
-def _value(half: int, byte: int, like: np.ndarray) -> Any:
-    if _holds_bytes(like):
-        return np.float32(np.int32(np.uint32(half >> np.uint32(8 * byte)) & np.uint32(255)))
-    return np.uint32(half).view(np.float32)
-
-
-@helper
-def _store(
-    output: np.ndarray, sums: np.ndarray, count: int, samples: int, channels: tuple[int, ...]
-) -> None:
-    share, rounding = np.float32(1 / samples), _HALF if _holds_bytes(output) else _ZERO
-    for t in range(count):
-        for channel in range(len(channels)):
-            output[t * len(channels) + channel] = sums[channel, t] * share + rounding
-
-
-@helper
-def _holds_bytes(array: np.ndarray) -> bool:
-    """Known when compiling, which `array.itemsize` is not."""
-    return array.dtype.type(0.5) == 0
+def _sampled(
+    image: np.ndarray,
+    weights: np.ndarray,
+    offsets: np.ndarray,
+    t: int,
+    blank: Any,
+    channels: Constant,
+) -> Any:
+    """One sample for each pixel of the block at `t`. A block that is all fill reads nothing."""
+    if blocks.all_equal(weights[_OPACITY], t, _ZERO, channels):
+        return blank
+    blocks.prefetch(image, np.int64(offsets[np.uint32(t)]) + _ROWS_AHEAD * image[0].size)
+    block = blocks.interpolate(image, offsets, weights[_ACROSS], weights[_DOWN], t, channels)
+    if blocks.all_equal(weights[_OPACITY], t, _ONE, channels):
+        return block
+    return blocks.over(block, blank, weights[_OPACITY], t, channels)

@@ -49,20 +49,23 @@ def test_labels_follow_their_own_image():
     images[..., 20:36, 30:50] = 1
     corners = torch.tensor([[30.0, 20], [50, 20], [50, 36], [30, 36]])
     labels = {
-        "masks": tv_tensors.Mask(images[:, 0].long() * 1000),
         "boxes": [boxes([[30, 20, 20, 16]], "XYWH")] * 4,
-        "points": tv_tensors.KeyPoints(corners.expand(4, 4, 2), canvas_size=CANVAS),
+        "points": tv_tensors.KeyPoints((corners - 0.5).expand(4, 4, 2), canvas_size=CANVAS),
         "classes": torch.arange(4),
     }
-    warped, moved = RandomHomography(tilt=(-30, 30), roll=(-40, 40))(images, labels)
+    transform = RandomHomography(tilt=(-30, 30), roll=(-40, 40))
+    torch.manual_seed(1)
+    warped, moved = transform(images, labels)
+    torch.manual_seed(1)
+    _, masks = transform(images, tv_tensors.Mask(images[:, 0].long() * 1000))
     assert moved["classes"] is labels["classes"]
     for number, points in enumerate(moved["points"].numpy()):
         lit, drawn = cv2.moments(warped[number, 0].numpy()), cv2.moments(points)
-        assert drawn["m10"] / drawn["m00"] == pytest.approx(lit["m10"] / lit["m00"] + 0.5, abs=0.05)
-        assert drawn["m01"] / drawn["m00"] == pytest.approx(lit["m01"] / lit["m00"] + 0.5, abs=0.05)
-        expected = [[*points.min(axis=0), *np.ptp(points, axis=0)]]
+        assert drawn["m10"] / drawn["m00"] == pytest.approx(lit["m10"] / lit["m00"], abs=0.05)
+        assert drawn["m01"] / drawn["m00"] == pytest.approx(lit["m01"] / lit["m00"], abs=0.05)
+        expected = [[*points.min(axis=0) + 0.5, *np.ptp(points, axis=0)]]
         np.testing.assert_allclose(moved["boxes"][number], expected, atol=1e-3)
-        assert (moved["masks"][number] != (warped[number, 0] > 0.5) * 1000).sum() < 8
+        assert (masks[number] != (warped[number, 0] > 0.5) * 1000).sum() < 8
 
 
 def test_in_a_pipeline_what_leaves_the_frame_is_removed_and_not_clamped():
@@ -70,7 +73,7 @@ def test_in_a_pipeline_what_leaves_the_frame_is_removed_and_not_clamped():
     pipeline = v2.Compose([RandomHomography(roll=90), v2.SanitizeBoundingBoxes()])
     assert pipeline(Image.new("RGB", (80, 60)), target)[1]["labels"].tolist() == [8]
     point = tv_tensors.KeyPoints([[2.0, 30]], canvas_size=CANVAS)
-    assert RandomHomography(roll=90)(point).tolist() == [[40, 68]]
+    assert RandomHomography(roll=90)(point).tolist() == [[40, 67]]
 
 
 @pytest.mark.parametrize("mode", ["1", "L", "P", "RGB", "RGBA", "CMYK", "I;16", "F"])

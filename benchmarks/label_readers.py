@@ -2,8 +2,8 @@
 
 python benchmarks/label_readers.py VOC_FOLDER LABELME_FOLDER [--keep FOLDER]
 
-It needs `pip install ultralytics labelme`, and runs both offline. The VOC set's photos and boxes are
-also written out in the layouts that CVAT, Label Studio, Roboflow and Ultralytics export.
+It needs `pip install ultralytics labelme`, and runs both offline. The VOC set's photos and boxes
+are also written out in the layouts that CVAT, Label Studio, Roboflow and Ultralytics export.
 """
 
 import argparse

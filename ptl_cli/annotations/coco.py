@@ -131,7 +131,7 @@ class CocoFile:
 
     def _checked_annotations(self) -> dict[str, list[tuple[int, Entry]]]:
         """Group the annotations by image id. A damaged file is refused now, before any work."""
-        ids, by_image, fields = set(), defaultdict(list), set()
+        ids, by_image, fields = set(), defaultdict(list), set[str]()
         for entry in self.document["images"]:
             with explained(self._malformed(entry)):
                 _stated_size(entry)
@@ -141,7 +141,9 @@ class CocoFile:
         for position, entry in enumerate(self.document["annotations"]):
             with explained(self._malformed(entry)):
                 by_image[_id(entry["image_id"])].append((position, entry))
-                fields.update(entry)
+                fields.update(
+                    key for key, one in entry.items() if one and isinstance(one, list | dict)
+                )
                 _as_mark(entry)
         if unmovable := sorted(filter(_UNMOVABLE.fullmatch, fields)):
             advice = f"remove that field, or leave the file out with --ignore {self.name}"
@@ -159,8 +161,10 @@ class CocoLabels(Labels):
         self._malformed = f"{file.path}: an annotation of {image.name} is not as COCO has them"
         self._stated = _stated_size(file.entries_of(image.name)[0][1])
         with explained(self._malformed):
-            marks = [replace(_as_mark(one), bitmap=_bitmap(one)) for one in self._annotations]
             sizes = {Size(*runs["size"][::-1]) for runs in map(_runs, self._annotations) if runs}
+            if sizes - {image.size, image.size[::-1]}:
+                raise ValueError("its run lengths are for an image of another size")
+            marks = [replace(_as_mark(one), bitmap=_bitmap(one)) for one in self._annotations]
         super().__init__(file.path, image, marks, self._stated)
         for size in sizes - {self.upright_from_labels.source}:
             # Run lengths are pixels, so their size is the size of the frame they were drawn in.

@@ -3,7 +3,6 @@
 Their paths are rewritten, so that they lead to the distorted images and not to the originals.
 """
 
-import logging
 import os
 import posixpath
 import re
@@ -23,7 +22,6 @@ Node = Any  # PyYAML's, which keeps a class named `no` or `010` as it was writte
 _DESCRIBES_A_SET = re.compile(rb"^\W*(names|nc|kpt_shape)\W*:", re.MULTILINE)
 _SPLIT_KEYS = ("train", "val", "valid", "validation", "minival", "test")
 _DARKNET_PATH = re.compile(rb"^(\s*(?:train|valid|names)\s*=\s*)(.*\S)", re.MULTILINE)
-_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -33,6 +31,7 @@ class Description:
     dialect: Dialect
     splits: dict[str, list[str]]  # the folders and lists of each split, by their names in the input
     relocated: bytes  # the file as the output needs it
+    notes: list[str]
 
 
 def read_description(root: Path, name: str) -> Description | None:
@@ -42,6 +41,7 @@ def read_description(root: Path, name: str) -> Description | None:
     if (document := _parsed(path := root / name)) is None:
         return None
     splits: dict[str, list[str]] = {}
+    notes = []
     for key, node, place in _split_places(document):
         if inside := _inside(place, path.parent, root):
             node.value = Path(os.path.relpath(inside, path.parent)).as_posix()
@@ -49,13 +49,12 @@ def read_description(root: Path, name: str) -> Description | None:
                 inside.relative_to(root).as_posix()
             )
         else:
-            _log.info("%s: its %s is not in %s, so it is not distorted", path, key, root)
+            notes.append(f"{path}: its {key} is not in {root}, so it is not distorted")
             if (outside := path.parent / place).exists():
                 node.value = str(outside.resolve())
     document.value = [pair for pair in document.value if pair[0].value not in ("path", "download")]
-    return Description(
-        _dialect(document, path), splits, yaml.serialize(document, allow_unicode=True).encode()
-    )
+    relocated = yaml.serialize(document, allow_unicode=True).encode()
+    return Description(_dialect(document, path), splits, relocated, notes)
 
 
 def dialect_from_outside(folder: Path, image: str) -> Dialect:
@@ -93,7 +92,8 @@ def _parsed(path: Path) -> Node | None:
     try:
         node = yaml.compose(data, yaml.SafeLoader)
     except yaml.YAMLError as error:
-        raise InputError(f"{path}: not YAML ({' '.join(str(error).split())})") from None
+        cause = " ".join(str(error).split())
+        raise InputError(f"{path}: not YAML ({cause}); mend it, or give --ignore") from None
     return node if isinstance(node, yaml.MappingNode) else None
 
 

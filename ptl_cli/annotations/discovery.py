@@ -1,7 +1,7 @@
 """Working out a folder's `Layout`, or refusing it with the flag that would settle the doubt."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import combinations
 from pathlib import Path
@@ -31,12 +31,15 @@ from ptl_cli.images.formats import is_image_name
 UNKNOWN = "is neither a photo nor a label that ptl can move"
 _OF_NO_IMAGE, _PREVIEW = "labels no image here", "only shows the labels"
 _SAMPLE = 16  # files of a folder that decide what the others with their suffix are
+_DIALECT_SAMPLE = 64
 _CLASS_LIST = re.compile(
-    r"(.*/)?((classes|labels|label_?map|class_names|label_colou?rs|label_list)\.(txt|json)"
-    r"|class_dict\.csv|notes\.json|.*\.(names|labels|pbtxt))",
+    r"(.*/)?((classes|labels|label_?map|class_names|label_colou?rs|label_list)\.txt"
+    r"|class_dict\.csv|(notes|classes)\.json|.*\.(names|labels|pbtxt))",
     re.IGNORECASE,
 )
-_SHOWS_LABELS = re.compile(r"(visuali[sz]ations?|previews?|overlays?|[-_/]viz)(/|\.\w+$)", re.I)
+_SHOWS_LABELS = re.compile(
+    r"(visuali[sz]ations?|previews?|overlays?|(^|[-_/])vi[sz])(/|\.\w+$)", re.I
+)
 
 
 def find_layout(
@@ -74,12 +77,12 @@ class _Discovery:
 
     def run(self) -> Layout:
         self._take_masks()
-        self._take_own_files(".xml", voc, voc.FORMAT)
-        self._take_own_files(".json", labelme, labelme.FORMAT)
+        self._take_own_files(".xml", voc)
+        self._take_own_files(".json", labelme)
         self._take_cityscapes()
-        texts = self._match(".txt", yolo.recognises)
+        texts = self._claim_texts()
         self._take_cocos()
-        self._take_lists()
+        self._take_lists(has_labels=bool(texts or self._layout.labels))
         if texts or self._layout.labels or self._layout.lists:
             self._take_descriptions()
         self._take_yolo(texts)
@@ -127,43 +130,47 @@ class _Discovery:
         find = Owners(others).finder(sorted(previews), are_masks=True)
         return {name for name in previews if find(name).images}
 
-    def _match(self, suffix: str, recognises: Callable[[Path], bool]) -> dict[str, list[str]]:
-        """The images for each file of a format that has one file for each image."""
+    def _named_files(self, suffix: str) -> list[dict[str, list[str]]]:
+        """The files with this suffix that are named after images, with those images, by folder."""
         names = [name for name in self._unclaimed if suffix_of(name) == suffix]
-        names = [name for name in names if not is_in_image_sets(name)]
-        if not names:
-            return {}
+        if not (names := [name for name in names if not is_in_image_sets(name)]):
+            return []
         find = self._owners.finder(names, are_masks=False)
-        matched: dict[str, list[str]] = {}
-        for folder, own in grouped(names, folder_of).items():
-            owners = {name: images for name in own if (images := find(name).images)}
-            self._named_after_images.update(owners)
-            is_for_labels = suffix == ".txt" and "labels" in folder.lower().split("/")
-            sample = (self._root / name for name in sample_of(list(owners), _SAMPLE))
-            if is_for_labels or any(map(recognises, sample)):
-                matched |= owners
-        for name in matched:
-            del self._unclaimed[name]
-        return matched
+        owners = {name: images for name in names if (images := find(name).images)}
+        self._named_after_images.update(owners)
+        return [{name: owners[name] for name in own} for own in grouped(owners, folder_of).values()]
 
-    def _take_own_files(self, suffix: str, module: ModuleType, own_format: Format) -> None:
+    def _take_own_files(self, suffix: str, module: ModuleType) -> None:
         """Take the files of a format that also states its image's name, which settles doubts."""
-        matched = self._match(suffix, module.recognises)
-        unmatched = (name for name in self._unclaimed if name not in self._named_after_images)
-        for name in [name for name in unmatched if suffix_of(name) == suffix]:
-            if module.recognises(self._root / name):
+        matched: dict[str, list[str]] = {}
+        for owners in self._named_files(suffix):
+            if any(map(module.recognises, self._sample(owners))):
+                matched |= owners
+        for name in self._unclaimed:
+            is_unmatched = suffix_of(name) == suffix and name not in self._named_after_images
+            if is_unmatched and module.recognises(self._root / name):
                 matched[name] = []
         for name, images in matched.items():
             if len(images) != 1 and (stated := module.stated_image(self._root / name)):
                 (place,) = self._index.locate([stated], name)
-                is_free = place and (
-                    place.image in images or place.image not in self._layout.labels
-                )
-                images = [place.image] if place and is_free else images
+                if place and (place.image in images or place.image not in self._layout.labels):
+                    images = [place.image]
             if not images and module is labelme and labelme.holds_image(self._root / name):
                 advice = f"save it there, or leave the file out with --ignore {quote(name)}"
                 raise InputError(f"{self._root / name} has no image file beside it; {advice}")
-            self._add(name, images, own_format)
+            self._add(name, images, module.FORMAT)
+
+    def _claim_texts(self) -> dict[str, list[str]]:
+        """Claim the YOLO files, but not captions, and return the images of each."""
+        texts: dict[str, list[str]] = {}
+        for owners in self._named_files(".txt"):
+            is_for_labels = "labels" in next(iter(owners)).lower().split("/")
+            verdicts = {True} if is_for_labels else set(map(yolo.recognises, self._sample(owners)))
+            for name, images in owners.items() if True in verdicts else ():
+                if verdicts == {True} or yolo.recognises(self._root / name):
+                    texts[name] = images
+                    del self._unclaimed[name]
+        return texts
 
     def _take_cityscapes(self) -> None:
         """These files are named as the masks beside them are."""
@@ -178,8 +185,9 @@ class _Discovery:
         names = [name for name in self._unclaimed if suffix_of(name) == ".json"]
         for is_named, some in grouped(names, self._named_after_images.__contains__).items():
             # A file for each image is more often its metadata, which is not worth reading.
-            sample = (self._root / name for name in sample_of(some, _SAMPLE))
-            for name in some if not is_named or any(map(coco.read_document, sample)) else ():
+            if is_named and not any(map(coco.read_document, self._sample(some))):
+                continue
+            for name in some:
                 if document := coco.read_document(self._root / name):
                     self._add_coco(coco.CocoFile(self._root, name, document, self._index))
         for image, files in layout.labels.items() if len(layout.cocos) > 1 else ():
@@ -197,16 +205,27 @@ class _Discovery:
             own = self._layout.labels.setdefault(image, [])
             own.append(LabelFile(file.name, self._root, file.format))
 
-    def _take_lists(self) -> None:
-        reader = ListReader(self._root, self._layout.images, self._index)
-        for name in list(self._unclaimed):
-            is_text = suffix_of(name) in (".txt", ".csv") and name not in self._named_after_images
-            if is_text and not _CLASS_LIST.fullmatch(name) and not holds_places(self._root / name):
-                found = reader.read(name)
-                # Several numbers in a row could be places, which a plain copy would leave unmoved.
-                if found and found.numbers_per_line <= (1 if name.endswith(".csv") else 3):
-                    self._layout.lists[name] = found
-                    del self._unclaimed[name]
+    def _take_lists(self, has_labels: bool) -> None:
+        layout = self._layout
+        reader = ListReader(self._root, layout.images, self._index)
+        names = [name for name in self._unclaimed if suffix_of(name) in (".txt", ".csv")]
+        for name in names:
+            if name in self._named_after_images or holds_places(self._root / name):
+                continue
+            try:  # labels.txt may list classes, whose names may also be the stems of images
+                found = reader.read(name, by_stem=not _CLASS_LIST.fullmatch(name))
+            except InputError:
+                if has_labels:
+                    raise
+                continue  # an ordinary folder needs no list
+            # Several numbers in a row could be places, which a plain copy would leave unmoved.
+            if found and found.numbers_per_line <= (1 if suffix_of(name) == ".csv" else 3):
+                layout.lists[name] = found
+                del self._unclaimed[name]
+                if missing := len(found.lines) - len(found.images):
+                    layout.notes.append(
+                        f"Leaving out of {name}: lines of no image here ({missing:,})"
+                    )
 
     def _take_descriptions(self) -> None:
         layout = self._layout
@@ -220,6 +239,7 @@ class _Discovery:
             ):
                 layout.descriptions[name] = description
                 layout.carried[name] = description.relocated
+                layout.notes += description.notes
             if name in layout.carried:
                 del self._unclaimed[name]
 
@@ -235,15 +255,13 @@ class _Discovery:
         if not stated:
             stated = {descriptions.dialect_from_outside(self._root, next(iter(texts.values()))[0])}
         elsewhere = stated.pop() if len(stated) == 1 else yolo.Dialect()
-        if self._options.yolo_task or self._options.kpt_shape:
-            described, elsewhere = (
-                {},
-                yolo.Dialect(self._options.yolo_task, self._options.kpt_shape),
-            )
+        if (
+            given := yolo.Dialect(self._options.yolo_task, self._options.kpt_shape)
+        ) != yolo.Dialect():
+            described, elsewhere = {}, given
         by_dialect = grouped(texts, lambda name: described.get(texts[name][0], elsewhere))
         for dialect, names in by_dialect.items():
-            sample = [self._root / name for name in sample_of(names, 4 * _SAMPLE)]
-            inferred = yolo.inferred(dialect, sample)
+            inferred = yolo.inferred(dialect, self._sample(names, _DIALECT_SAMPLE))
             if inferred.task != dialect.task:
                 self._layout.notes.append(
                     "The YOLO lines have four corners, and keep four as oriented boxes; "
@@ -280,27 +298,29 @@ class _Discovery:
                     )
 
     def _check_strays(self) -> None:
-        """Labels of no image are harmless, unless they are meant for images that have none."""
+        """Labels of no image are harmless, unless they are meant for a folder that has none."""
         layout = self._layout
         layout.left_out[_OF_NO_IMAGE] = self._strays
         for name in self._strays:
             self._unclaimed.pop(name, None)
         if not self._strays:
             return
-        kinds_in_use = {
-            (folder_of(file.name), suffix_of(file.name))
-            for files in layout.labels.values()
-            for file in files
-        }
+        labelled = [(image, file.name) for image, own in layout.labels.items() for file in own]
+        kinds_in_use = {(folder_of(name), suffix_of(name)) for _, name in labelled}
         lost = [one for one in self._strays if (folder_of(one), suffix_of(one)) not in kinds_in_use]
-        bare = set(map(folder_of, layout.images)) - set(map(folder_of, layout.labels))
-        if lost and bare:
-            pattern = quote(
-                folder_of(lost[0]) if len(lost) > 1 and folder_of(lost[0]) not in bare else lost[0]
-            )
-            advice = f"name them after their images, or give --ignore {pattern}"
-            advice += f", or --photos {pattern} if they are photos" * is_image_name(lost[0])
-            raise InputError(f"labels such as {self._root / lost[0]} match no image; {advice}")
+        folders = set(map(folder_of, layout.images))
+        for suffix, (first, *others) in grouped(lost, suffix_of).items():
+            if folders - {
+                folder_of(image) for image, name in labelled if suffix_of(name) == suffix
+            }:
+                is_own_folder = folder_of(first) not in folders | {""} and suffix != ".json"
+                pattern = quote(folder_of(first) if others and is_own_folder else first)
+                advice = f"name them after their images, or give --ignore {pattern}"
+                advice += f", or --photos {pattern} if they are photos" * is_image_name(first)
+                raise InputError(f"labels such as {self._root / first} match no image; {advice}")
+
+    def _sample(self, names: Iterable[str], most: int = _SAMPLE) -> list[Path]:
+        return [self._root / name for name in sample_of(list(names), most)]
 
     @cached_property
     def _owners(self) -> Owners:

@@ -20,7 +20,7 @@ _SUFFIXES = "|".join(map(re.escape, FORMATS))
 _STARTS_WITH_PATH = re.compile(rf'(\s*"?)(.+?(?:{_SUFFIXES}))(?=$|[\s,;"])(.*)', re.IGNORECASE)
 _STARTS_WITH_WORD = re.compile(r'(\s*"?)([^\s,;"]*)(.*)')
 _CELL = re.compile(r'[^\s,;"]+')
-_NUMBER = re.compile(r"(?<![\w.])\d+\.?\d*(?![\w.])")
+_NUMBER = re.compile(r"(?<![\w.])\d*\.?\d+(?![\w.])")
 _JUDGED_LINES = 100
 
 
@@ -35,6 +35,7 @@ class _Line(NamedTuple):
 class ImageList:
     name: str
     lines: list[_Line]
+    header: str = ""  # a table's first line
 
     @property
     def images(self) -> list[str]:
@@ -52,7 +53,7 @@ class ImageList:
         labels_of: Callable[[str], list[LabelFile]],
         is_for_yolo: bool,
     ) -> bytes:
-        """The list with a line for each of the `outputs` of its images. Other lines stay."""
+        """The list with a line for each of the `outputs` of its images, and no other."""
 
         def path_to(spelled: str, old: str, new: str) -> str:
             path, folder = spelled.replace("\\", "/"), folder_of(self.name)
@@ -67,11 +68,9 @@ class ImageList:
             def cell(match: re.Match[str]) -> str:
                 own = (one.name for one in labels_of(image) if _shared_ending(one.name, match[0]))
                 label = max(own, key=lambda one: _shared_ending(one, match[0]), default=None)
-                return (
-                    path_to(match[0], label, label_name(label, image, output))
-                    if label
-                    else match[0]
-                )
+                if label is None:
+                    return match[0]
+                return path_to(match[0], label, label_name(label, image, output))
 
             if is_image_name(line.name):
                 name = path_to(line.name, image, output)
@@ -79,12 +78,10 @@ class ImageList:
                 name = line.name + stem_of(output).removeprefix(stem_of(image))
             return line.before + name + _CELL.sub(cell, line.after)
 
-        rows = []
+        rows = [self.header] if self.header else []
         for line in self.lines:
-            if line.image:
+            if line.image:  # any other line might lead the trainer to an original
                 rows += [renamed(line, line.image, one) for one in outputs.get(line.image, ())]
-            else:
-                rows.append(line.before + line.name + line.after)
         return "".join(f"{row}\n" for row in rows).encode(errors="surrogateescape")
 
 
@@ -93,25 +90,29 @@ class ListReader:
         self._root, self._by_path = root, by_path
         self._by_stem = ImageIndex(root, images, by_stem=True)
 
-    def read(self, name: str) -> ImageList | None:
-        """Read a list. Returns None for text whose lines do not name images of the set."""
+    def read(self, name: str, by_stem: bool) -> ImageList | None:
+        """Read a list. Returns None for text whose lines do not name images of the set.
+
+        Without `by_stem`, only lines with whole file names count.
+        """
         # File names need not be UTF-8, and the system spells such bytes in the same way.
         text = read_bytes(self._root / name).decode("utf-8-sig", "surrogateescape")
-        if "\0" in text and is_in_image_sets(name):
-            raise InputError(f"{self._root / name}: not text in UTF-8")
-        rows = [row for row in text.splitlines() if row.strip()]
+        rows = [row for row in text.replace("\0", "").splitlines() if row.strip()]
         first = list(map(self._split, rows[:_JUDGED_LINES]))
         paths = sum(is_image_name(line.name) for line in first)
-        known = sum(self._index_for(line).has(line.name) for line in first)
+        known = sum(self._index_for(line).has(line.name) for line in first) if by_stem else 0
         if not (is_in_image_sets(name) or 2 * max(known, paths) >= max(len(first), 1)):
             return None
+        if "\0" in text:
+            raise InputError(f"{self._root / name}: not text in UTF-8")
         lines = list(map(self._split, rows))
         for index in (self._by_path, self._by_stem):
             own = [number for number, line in enumerate(lines) if self._index_for(line) is index]
             places = index.locate([lines[number].name for number in own], name) if own else []
             for number, place in zip(own, places, strict=True):
                 lines[number] = lines[number]._replace(image=place and place.image)
-        found = ImageList(name, lines)
+        has_header = bool(paths) and not is_image_name(lines[0].name) and not lines[0].image
+        found = ImageList(name, lines[has_header:], rows[0] if has_header else "")
         return found if found.images or is_in_image_sets(name) else None
 
     def _split(self, row: str) -> _Line:

@@ -28,9 +28,12 @@ from ptl_cli.annotations.naming import (
 from ptl_cli.annotations.owners import Match, Owners
 from ptl_cli.errors import InputError
 from ptl_cli.geometry.homography import Size
+from ptl_cli.images.picture import with_channels
+from ptl_cli.images.read import read_pages
 
 _SAMPLE = 7  # files of each kind
 _MOST_KINDS = 32  # that are looked at among images whose names do not suggest masks
+_JPEG_ERROR = 0.03  # of white, on average, in a drawing at a low quality
 # Such files need not look like masks, since depth maps and soft mattes do not.
 _PLAINLY_A_MASK = re.compile(
     rf"(.*/)?((masks|labels|annotations|segmentation\w*|{DEPTH_WORD.pattern})/.*"
@@ -120,7 +123,11 @@ class MaskSearch:
             others = (one for one in sample_of(namesakes(name), 256) if kind(one) != kind(name))
             parts = set(name.split("/"))
             for photo in sorted(others, key=lambda one: -len(parts & set(one.split("/"))))[:3]:
-                if (own := self._look(photo)) and not own.is_like_mask and own.size == look.size:
+                if (own := self._look(photo)) is None or own.size != look.size:
+                    continue
+                if "target" in name.lower() and "target" not in photo.lower():
+                    return photo
+                if not own.is_like_mask and not self._are_one_picture(name, photo):
                     return photo
             return None
 
@@ -159,6 +166,14 @@ class MaskSearch:
     def _are_colour(self, names: list[str]) -> bool:
         looks = filter(None, map(self._look, sample_of(names, _SAMPLE)))
         return _most([look.is_colour for look in looks], bool)
+
+    def _are_one_picture(self, *names: str) -> bool:
+        """Whether two files of one size show the same, as a drawing does as a PNG and a JPEG."""
+        if any(map(masks.is_array_name, names)):
+            return False
+        pictures = (read_pages(self._root / name)[0].shown() for name in names)
+        first, second = (with_channels(picture, 1) for picture in pictures)
+        return bool(abs(first - second).mean() < _JPEG_ERROR)
 
     def _look(self, name: str) -> _Look | None:
         """None if the file cannot be read. The job will report that."""

@@ -30,7 +30,9 @@ class MaskLabels(Labels):
     def __init__(self, fill: int, mode: FillMode | None, path: Path, image: SourceImage) -> None:
         self._fill, self._mode = fill, mode
         self._array = _read_array(path) if is_array_name(path.name) else None
-        self._pages = read_mask(path) if self._array is None else [_as_page(self._array)]
+        self._pages = (
+            read_mask(path) if self._array is None else [Picture(np.atleast_3d(self._array))]
+        )
         size = Size.of(self._pages[0].pixels)
         if any(Size.of(page.pixels) != size for page in self._pages):
             raise InputError(f"the pages of the mask {path} differ in size")
@@ -50,20 +52,11 @@ class MaskLabels(Labels):
         return [self._warped(self._pages[0], self.upright_from_labels)]
 
     def _warped(self, page: Picture, move: Move) -> Picture:
-        if self._array is None:
-            is_one_bit = page.indexing and page.indexing.mode == "1"  # with no room for the fill
-            fill = 0 if is_one_bit else self._fill
-            pixels = warp_mask(page.pixels, move.matrix, move.target, fill, self._mode)
-            return replace(page, pixels=pixels)
-        # An array may have any type and any number of channels, so its pixels' numbers are warped.
-        height, width, channels = page.pixels.shape
-        numbers = np.arange(height * width, dtype=np.int32).reshape(height, width, 1)
-        numbers = warp_mask(numbers, move.matrix, move.target, -1, self._mode)[..., 0]
-        pixels = page.pixels.reshape(-1, channels)[numbers]
-        pixels[numbers < 0] = (
-            0 if pixels.dtype == bool else np.array(self._fill).astype(pixels.dtype)
+        is_one_bit = page.pixels.dtype == bool or (page.indexing and page.indexing.mode == "1")
+        fill = 0 if is_one_bit else np.array(self._fill).astype(page.pixels.dtype)
+        return replace(
+            page, pixels=warp_mask(page.pixels, move.matrix, move.target, fill, self._mode)
         )
-        return Picture(pixels)
 
 
 def format_for(fill: int, mode: FillMode | None) -> Format:
@@ -80,7 +73,7 @@ def is_lossy(name: str) -> bool:
 
 def read_mask(path: Path) -> list[Picture]:
     if is_array_name(path.name):
-        return [_as_page(_read_array(path))]
+        return [Picture(np.atleast_3d(_read_array(path)))]
     return read_pages(path, as_stored=True)
 
 
@@ -109,7 +102,3 @@ def _read_array(path: Path) -> np.ndarray:
         if array.ndim not in (2, 3) or array.dtype.kind not in "biuf" or not array.size:
             raise ValueError("a mask is (height, width) or (height, width, channels)")
     return array
-
-
-def _as_page(array: np.ndarray) -> Picture:
-    return Picture(np.atleast_3d(array))

@@ -61,7 +61,7 @@ def check_labels_outside(source: Path, layout: Layout) -> None:
         for entry in sorted(home.iterdir()):
             if _is_named_like_labels(entry, whole):
                 advice = f"to move them with the images, distort {quote(str(home))}"
-                if source.is_dir() and _names_images(entry, layout.images):
+                if source.is_dir() and _names_images(entry, layout.images, whole.name):
                     cause = f"the labels in {entry} would be left behind"
                     raise InputError(f"{cause}; {advice}, or else give --no-labels")
                 layout.notes.append(f"Any labels in {entry} are left behind; {advice}")
@@ -84,13 +84,15 @@ def _is_named_like_labels(entry: Path, source: Path) -> bool:
     return bool(is_for_source) and not source.is_relative_to(entry) and os.path.isdir(entry)  # noqa: PTH112
 
 
-def _names_images(entry: Path, images: list[str]) -> bool:
+def _names_images(entry: Path, images: list[str], folder_name: str) -> bool:
     """Whether a label file, or one in a folder, is named after an image or mentions one."""
     stems = set(map(stem_of, images))
     mentions = [os.fsencode(image.rpartition("/")[2] + '"') for image in sample_of(images, 4)]
     found = (Path(folder, name) for folder, _, names in os.walk(entry) for name in names)
     for file in [entry] if entry.is_file() else islice(found, _MOST_FILES):
-        if stem_of(file.name) in stems and suffix_of(file.name) in _LABEL_SUFFIXES:
+        # Beside a folder such as `cats`, images of the same names are another class.
+        may_be_mask = is_image_name(file.name) and not distinctive_words(folder_name)
+        if stem_of(file.name) in stems and (may_be_mask or suffix_of(file.name) in _LABEL_SUFFIXES):
             return True
         is_coco = file.suffix == ".json" and (file == entry or splits_in(file.name))
         if is_coco and any(map(read_bytes(file).__contains__, mentions)):

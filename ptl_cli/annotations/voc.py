@@ -30,12 +30,13 @@ class VocLabels(Labels):
         with explained(f"{path}: not as Pascal VOC has it"):
             known = [number for one in objects for number in _coordinates(one)]
             _check_all_are_known(self._root, known, path)
-            texts = [(number.text or "").strip() for number in known]
-            self._is_whole = all(re.fullmatch(r"-?\d+", text) for text in texts)
-            self._first_pixel = int(self._is_whole and all(int(text) > 0 for text in texts))
+            sides = [(one.text or "").strip() for one in known if one.tag in _SIDES]
+            self._is_whole = all(re.fullmatch(r"-?\d+", side) for side in sides)
+            self._first_pixel = int(self._is_whole and all(int(side) > 0 for side in sides))
+            self._has_whole_polygons = all("." not in (one.text or "") for one in known)
             marks = list(map(self._as_mark, objects))
-            sides = (self._root.findtext(f"size/{side}", "").strip() for side in Size._fields)
-            stated = Size(*(round(float(side or 0)) for side in sides))
+            lengths = (self._root.findtext(f"size/{side}", "").strip() for side in Size._fields)
+            stated = Size(*(round(float(length or 0)) for length in lengths))
         super().__init__(path, image, marks, stated)
 
     def encode(self, marks: list[Mark | None], move: Move, copy: Copy, name: str) -> bytes:
@@ -79,25 +80,22 @@ class VocLabels(Labels):
                 box[:2] = np.minimum(box[:2], box[2:] - 1).clip(self._first_pixel)
                 box[2:] = np.maximum(box[2:], box[:2] + 1)
             for side, number in zip(_SIDES, box, strict=True):
-                _set(element, f"bndbox/{side}", self._text(number))
+                _set(element, f"bndbox/{side}", _text(number, self._is_whole))
         if (corners := element.find("polygon")) is not None and len(corners):
             indent, last = corners.text, corners[-1].tail
             corners[:] = [child for child in corners if not _is_coordinate(child)]
             for number, corner in enumerate(mark.polygons[0], 1):
                 for axis, value in zip("xy", corner, strict=True):
                     child = ElementTree.SubElement(corners, f"{axis}{number}")
-                    child.text, child.tail = self._text(value), indent
+                    child.text, child.tail = _text(value, self._has_whole_polygons), indent
             corners[-1].tail = last
         if (point := element.find("point")) is not None and mark.keypoints is not None:
             if not mark.keypoints[0, 2]:
                 element.remove(point)
             for axis, value in zip("xy", mark.keypoints[0, :2], strict=True):
-                _set(point, axis, self._text(value + self._first_pixel / 2))
+                _set(point, axis, _text(value + self._first_pixel / 2, self._is_whole))
         if (rotation := _cvat_rotation(element)) is not None and float(rotation.text or 0):
             rotation.text = "0.0"
-
-    def _text(self, number: float) -> str:
-        return str(round(number) if self._is_whole else round(float(number), 3))
 
 
 FORMAT = Format("Pascal VOC files", VocLabels)
@@ -173,6 +171,10 @@ def _shapes_within(mark: Mark, move: Move) -> list[np.ndarray]:
     """The outline of an object, or else its box, limited to the image that it was drawn on."""
     shapes = mark.polygons or ([] if mark.box is None else [box_corners(mark.box)])
     return [shape.clip(0, move.source) for shape in shapes]
+
+
+def _text(number: float, is_whole: bool) -> str:
+    return str(round(number) if is_whole else round(float(number), 3))
 
 
 def _set(element: Element, path: str, value: object) -> None:

@@ -22,7 +22,7 @@ from ptl_cli.geometry.shapes import Move
 
 TITLE = "YOLO files"
 TASKS = ("obb", "segment")
-_ROW_OF_NUMBERS = re.compile(rb"(?:[ \t,;]+[-+]?\.?\d[\d.eE+-]*){4}")
+_ROW_OF_NUMBERS = re.compile(r"(?:[ \t,;]+[-+]?\.?\d[\d.eE+-]*){4}")
 _FARTHEST = 1.5  # sides of the image. A larger coordinate must be in pixels
 # Ultralytics takes a keypoint with two numbers for absent if it is negative, but rejects the whole
 # file if any number is below -0.01.
@@ -71,13 +71,14 @@ def format_for(dialect: Dialect) -> Format:
 
 def recognises(path: Path) -> bool:
     """Whether a text file has rows of numbers or no words at all, unlike a caption."""
-    start = read_bytes(path, 4096).replace(b"\0", b"")
-    return bool(_ROW_OF_NUMBERS.search(start) or not re.search(rb"[A-Za-z\x80-\xff]{4}", start))
+    start = _start_of(path)
+    has_numbers = _ROW_OF_NUMBERS.search(start) or re.match(r"\W*\d+\s+0?\.\d", start)
+    return bool(has_numbers or not re.search(r"[^\W\d_]{2}", start))
 
 
 def has_rows(path: Path) -> bool:
     """Whether a text file has rows with enough numbers for a box."""
-    return bool(_ROW_OF_NUMBERS.search(read_bytes(path, 4096)))
+    return bool(_ROW_OF_NUMBERS.search(_start_of(path)))
 
 
 def inferred(stated: Dialect, sample: Sequence[Path]) -> Dialect:
@@ -96,6 +97,11 @@ def inferred(stated: Dialect, sample: Sequence[Path]) -> Dialect:
     has_ids = all(map(str.isdecimal, last)) and bool(last - {"0", "1"})
     have_four_corners = {len(row) - has_ids for row in rows} <= {8, 9}
     return Dialect(stated.task or ("obb" if have_four_corners else None), has_track_ids=has_ids)
+
+
+def _start_of(path: Path) -> str:
+    """Enough to recognise a file by. Without the zero bytes, UTF-16 is recognised and refused."""
+    return read_bytes(path, 4096).replace(b"\0", b"").decode(errors="replace")
 
 
 def _as_table(rows: list[list[str]]) -> np.ndarray | None:

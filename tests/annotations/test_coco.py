@@ -103,7 +103,7 @@ def test_the_dialects_of_cvat_and_wholebody_move(ptl, refused):
     assert (moved["lefthand_box"], moved["lefthand_valid"]) == ([0, 0, 0, 0], False)
     ptl("distort", "in", "-o", "two", "--matrix", SHIFT, "--copies", 2)
     assert [len(COCO("two/a.json").imgToAnns[image]) for image in (2, 3)] == [1, 1]
-    save_coco("in/a.json", ["my a.PNG"], {"segments_info": []})
+    save_coco("in/a.json", ["my a.PNG"], {"segments_info": [{"id": 1}]})
     refused("distort", "in", cause="--ignore a.json")
 
 

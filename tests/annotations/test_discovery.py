@@ -14,6 +14,7 @@ from labelled_sets import (
     save_coco,
     save_labelme,
     save_lit,
+    save_pixels,
     save_voc,
     voc_boxes,
     voc_object,
@@ -93,6 +94,28 @@ def test_labels_that_would_be_lost_are_refused_until_ignored(ptl, refused, name,
     refused("distort", "in", cause=f"--ignore {name}")
     assert ptl("distort", "in", "--ignore", name).status == 0
     assert ptl("distort", "in", "--no-labels").status == 0
+
+
+def test_a_drawing_that_is_saved_twice_is_not_its_own_mask(ptl, rng):
+    save_pixels("in/a.png", np.uint8(rng.random((40, 50)) > 0.5).repeat(3, 0).repeat(3, 1) * 99)
+    cv2.imwrite("in/a.jpg", cv2.imread("in/a.png"))
+    assert ptl("distort", "in", "--json").json["count"] == 2
+
+
+def test_a_short_caption_is_no_label_and_an_unclear_list_stops_no_ordinary_folder(ptl):
+    for name, caption in {"cats/1": "a cat", "dogs/1": "", "dogs/2": "my dog"}.items():
+        photo(f"in/{name}.jpg")
+        write(f"in/{name}.txt", caption)
+    assert ptl("distort", "in").status == 0
+    write("in/best.txt", "1.jpg")
+    assert ptl("distort", "in", "--ignore", "dogs/1.txt").status == 0
+
+
+def test_a_coco_file_of_no_image_is_refused_beside_other_labels(refused):
+    save_lit("in/a.png")
+    save_lit("in/a_mask.png")
+    save_coco("in/all.json", ["renamed.png"], {"bbox": BOX})
+    refused("distort", "in", cause="match no image")
 
 
 def test_files_without_places_and_stray_labels_are_named(ptl):

@@ -99,6 +99,14 @@ def test_masks_with_other_names_are_refused_until_the_user_says(ptl, refused, im
     assert ptl("distort", "in", "--photos", pattern, "--json").json["count"] == 6
 
 
+def test_targets_are_refused_even_if_the_images_are_drawings_too(refused):
+    for name in ("images/a.png", "targets/a.png"):
+        save_lit(f"in/{name}")
+    refused("distort", "in", cause="--masks targets")
+    save_lit("in/masks/a.png")
+    refused("distort", "in/images", cause="would be left behind")
+
+
 def test_masks_may_be_named_from_the_current_folder_and_lie_outside_the_input(ptl, refused):
     photo("set/images/a.png")
     photo("set/thermal/a.png")

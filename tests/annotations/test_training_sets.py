@@ -88,7 +88,7 @@ def test_a_split_that_is_missing_or_shares_its_images_is_refused(ptl, refused):
 @pytest.mark.parametrize(
     ("name", "line", "expected"),
     [
-        ("train.txt", "a.jpg 3", "a-2.jpg 3"),
+        ("labels.txt", "a.jpg 3", "a-2.jpg 3"),
         ("train.txt", "data/my set/images/a.jpg", "./images/a-2.jpg"),
         ("lists/train.txt", "C:\\sets\\images\\a.jpg", "./../images/a-2.jpg"),
         ("train.txt", "/images/a.jpg /masks/a.png", "/images/a-2.jpg /masks/a-2.png"),
@@ -107,6 +107,13 @@ def test_a_list_leads_to_the_copies_and_keeps_its_columns(ptl, name, line, expec
         expected.replace("-2", "-1"),
         expected,
     )
+
+
+def test_a_list_loses_the_images_that_the_output_lacks(ptl):
+    save_split_set("yaml")
+    notes = ptl("distort", "in", "-o", "out", "--ignore", "a-1.*").stderr
+    assert "one.txt: lines of no image here (1)" in notes
+    assert Path("out/one.txt").read_text() == "./images/a.jpg\n"
 
 
 def test_cvats_darknet_export_leads_to_the_output(ptl):

@@ -57,6 +57,15 @@ def test_cvats_rotation_moves_and_other_extensions_fail(ptl):
     assert "cannot move its <robndbox>" in ptl("distort", "in").stderr
 
 
+def test_boxes_stay_whole_numbers_beside_roboflows_polygons(ptl):
+    save_lit("in/a.png")
+    corners = "<x1>70.5</x1><y1>60</y1><x2>100</x2><y2>60</y2><x3>100</x3><y3>80</y3>"
+    save_voc("in/a.xml", "a.png", voc_object([71, 61, 100, 80], f"<polygon>{corners}</polygon>"))
+    ptl("distort", "in", "-o", "out", "--matrix", SHIFT)
+    tree = ElementTree.parse("out/a.xml")
+    assert (tree.findtext(".//xmax"), tree.findtext(".//x1")) == ("40", "10.5")
+
+
 def test_the_name_inside_a_file_settles_which_image_it_labels(ptl):
     for name in ("a.png", "a.jpg", "b.png"):
         save_lit(f"in/{name}")

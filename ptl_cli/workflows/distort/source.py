@@ -65,7 +65,7 @@ def _layout(found: Collection, request: Request) -> Layout:
     if found.kind == "file":
         is_alone = not request.labels
         return Layout(found.root, names) if is_alone else layout_of_image(Path(found.name), options)
-    if not request.labels:
+    if not request.labels or found.is_named_folder:
         return without_labels(found.root, names, options)
     outside = [one for one in options.masks if _is_outside(one, found.root)]
     options = replace(options, masks=tuple(one for one in options.masks if one not in outside))

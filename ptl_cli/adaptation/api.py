@@ -20,8 +20,7 @@ from ptl_cli.networks.training import seeded
 from ptl_cli.progress import OnProgress, ignore_progress
 
 DEFAULT_STEPS = 4000
-_LOOKS = 3
-_SPEC = LocatorSpec()
+_LOOKS = 2
 _ONE_VIEW: dict[str, Any] = {"views": 1, "mix": False, "padding": "border"}
 _LAYERS = {"pt": PerspectiveLayer, "adaptive": AdaptivePerspectiveLayer}
 
@@ -35,6 +34,7 @@ def adapt(
     fov: Degrees = (30, 80),
     camera: Images | None = None,
     steps: int = DEFAULT_STEPS,
+    locator: LocatorSpec | None = None,
     seed: int = 0,
     device: str | torch.device = "cpu",
     on_progress: OnProgress = ignore_progress,
@@ -57,6 +57,7 @@ def adapt(
         camera: a few dozen pictures from one camera that is mounted askew, in any of those forms.
             The result is then a `PerspectiveLayer` that undoes this camera's pose and no other.
         steps: how long to train.
+        locator: the shape of the network. By default it suits the size of the images.
         seed: for the new weights and the poses. torch's own random state is left alone.
         device: where to train. The result is on the CPU.
         on_progress: called after each step with (done, total, detail).
@@ -68,24 +69,23 @@ def adapt(
     """
     require_positive(steps=steps)
     turns = CameraTurns(camera_ranges(tilt=tilt, pan=pan, roll=roll, fov=fov) or ())
-    side, device = _SPEC.source_side, torch.device(device)
-    askew = None if camera is None else gather(camera, side, "camera")
-    pictures = gather(upright_images, side * 4 // 3, "upright_images")
-    channels = pictures.channels
+    askew = None if camera is None else gather(camera, "camera")
+    pictures, device = gather(upright_images, "upright_images"), torch.device(device)
+    channels, spec = pictures.channels, locator or LocatorSpec.for_images(pictures.side)
     if askew and askew.channels != channels:
         raise InputError(f"camera has {askew.channels} channels, but upright_images has {channels}")
 
     with seeded(seed), torch.inference_mode(False), torch.enable_grad():
         layer: PerspectiveLayer = AdaptivePerspectiveLayer(
-            channels, steps=_LOOKS, locator=_SPEC, **_ONE_VIEW
+            channels, steps=_LOOKS, locator=spec, **_ONE_VIEW
         )
-        locator = layer.locator.to(device)
-        assert isinstance(locator, PoseLocator)
+        network, side = layer.locator.to(device), min(pictures.side, spec.source_side)
+        assert isinstance(network, PoseLocator)
         maker = ExampleMaker(pictures, turns, side, np.random.default_rng(seed), device)
-        train_locator(locator, maker, _LOOKS, steps, on_progress)
+        train_locator(network, maker, _LOOKS, steps, on_progress)
         if askew:
             layer = PerspectiveLayer(channels, **_ONE_VIEW)
-            layer.theta = fit_camera(locator, askew.batch(slice(None), device)).view(1, 9)[:, :8]
+            layer.theta = fit_camera(network, askew.batch(slice(None), device)).view(1, 9)[:, :8]
     return layer.cpu().eval().requires_grad_(False)
 
 

@@ -13,6 +13,6 @@ def fit_camera(locator: PoseLocator, images: Tensor) -> Tensor:
     """The (3, 3) matrix that undoes the pose which all `images` share, output to input."""
     source, shared = locator.source(images), torch.eye(3, device=images.device)
     for _ in range(_ROUNDS):
-        estimates, _ = locator(source, shared.expand(len(source), 3, 3))
+        estimates = locator(source, shared.expand(len(source), 3, 3)).estimates
         shared = (estimates / estimates[:, 2:, 2:]).quantile(0.5, dim=0)
     return shared

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from statistics import median_high
 from typing import Any
 
 import cv2
@@ -13,12 +13,13 @@ from PIL import Image
 from torch import Tensor
 
 from ptl_cli.errors import InputError
-from ptl_cli.images.picture import Picture, with_channels
-from ptl_cli.images.read import read_pages
-from ptl_cli.inputs.collection import open_collection
+from ptl_cli.images.picture import Picture
+from ptl_cli.inputs.collection import Item, load_pages, open_collection
+from ptl_cli.parallel import slices
 
 Images = Tensor | np.ndarray | str | os.PathLike[str] | Iterable[Any]
-MOST_IMAGES = 20_000  # that are kept. Training shows each only a few times even then
+MOST_IMAGES = 10_000  # that are kept: up to 770 MB of colour photos
+_LARGEST_SIDE = 160
 _MOST_CHANNELS = 16
 
 
@@ -31,6 +32,10 @@ class Pictures:
         return len(self.pixels)
 
     @property
+    def side(self) -> int:
+        return self.pixels.shape[1]
+
+    @property
     def channels(self) -> int:
         return self.pixels.shape[3]
 
@@ -39,27 +44,29 @@ class Pictures:
         return self.pixels[chosen].to(device).permute(0, 3, 1, 2) / 255
 
 
-def gather(images: Images, side: int, name: str) -> Pictures:
-    """Shrink each of `images` to `side` pixels square. Errors call the argument `name`."""
+def gather(images: Images, name: str) -> Pictures:
+    """Squash all of `images` to squares of their usual side. Errors call the argument `name`."""
     squares, aspects = [], []
-    for item in _thinned(_items(images, name)):
-        pixels = _as_array(item, name)
+    for image in _thinned(_indexable(images, name)):
+        pixels = _as_array(image, name)
         aspects.append(pixels.shape[1] / pixels.shape[0])
-        squares.append(_as_square(pixels, side))
+        squares.append(_as_bytes(_resized(pixels, min(max(pixels.shape[:2]), _LARGEST_SIDE))))
     if not squares:
         raise InputError(f"{name} holds no images")
     counts = {square.shape[2] for square in squares}
     if len(counts) > 1 and counts != {1, 3}:
         raise InputError(f"{name} mixes images of {min(counts)} and {max(counts)} channels")
-    stacked = np.stack([with_channels(square, max(counts)) for square in squares])
+    side, channels = median_high(map(len, squares)), max(counts)
+    stacked = np.empty((len(squares), side, side, channels), np.uint8)
+    for place, square in zip(stacked, squares, strict=True):
+        place[:] = _resized(square, side)  # grey is repeated, if others have colour
     return Pictures(torch.from_numpy(stacked), np.array(aspects))
 
 
-def _items(images: Any, name: str) -> Any:
+def _indexable(images: Any, name: str) -> Any:
+    """The images as something to index, or else to iterate over. No file is read yet."""
     if isinstance(images, str | os.PathLike):
-        if not (root := Path(images)).is_dir():
-            raise InputError(f"{root} is not a folder; give {name} as a folder or a list of files")
-        return [root / file for file in open_collection(str(root)).images]
+        return list(open_collection(os.fspath(images)).items())
     if isinstance(images, Tensor | np.ndarray) and images.dtype != object:
         # (H, W, 3) or (3, H, W) is more likely one colour image than a batch of grey ones.
         is_one = images.ndim == 3 and 3 in (images.shape[0], images.shape[2])
@@ -89,7 +96,11 @@ def _singles(item: Any) -> Iterable[Any]:
 def _as_array(item: Any, name: str) -> np.ndarray:
     """(H, W, C) float32, in any range."""
     if isinstance(item, str | os.PathLike):
-        return read_pages(Path(item))[0].shown()
+        item = load_pages(os.fspath(item))[0]
+    elif isinstance(item, Item):
+        item = item.pages()[0]
+    if isinstance(item, Picture):
+        return item.shown()
     if isinstance(item, Image.Image):
         if len(item.getbands()) == 1 and item.mode != "P":
             return np.asarray(item, np.float32)[..., None]
@@ -111,12 +122,16 @@ def _as_array(item: Any, name: str) -> np.ndarray:
     return pixels.astype(np.float32)
 
 
-def _as_square(pixels: np.ndarray, side: int) -> np.ndarray:
-    """As bytes that span each channel's own range. The locator standardises channels anyway."""
-    method = cv2.INTER_AREA if min(pixels.shape[:2]) > side else cv2.INTER_LINEAR
-    planes = np.stack(
-        [cv2.resize(one, (side, side), interpolation=method) for one in pixels.transpose(2, 0, 1)]
-    )
+def _resized(pixels: np.ndarray, side: int) -> np.ndarray:
+    """To a square. OpenCV averages at most four channels at a time."""
+    method = cv2.INTER_AREA if max(pixels.shape[:2]) > side else cv2.INTER_LINEAR
+    groups = (pixels[..., group] for group in slices(pixels.shape[2], 4))
+    return np.dstack([cv2.resize(one, (side, side), interpolation=method) for one in groups])
+
+
+def _as_bytes(pixels: np.ndarray) -> np.ndarray:
+    """Each channel stretched over 0..255. The locator standardises each anyway."""
+    planes = np.ascontiguousarray(pixels.transpose(2, 0, 1))
     planes -= planes.min(axis=(1, 2), keepdims=True)
     planes *= 255 / np.maximum(planes.max(axis=(1, 2), keepdims=True), 1e-20)
     return planes.round().astype(np.uint8).transpose(1, 2, 0)

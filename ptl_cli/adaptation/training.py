@@ -5,23 +5,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 from torch.nn.utils import fuse_conv_bn_eval
 from torch.optim import AdamW, Optimizer
 
 from ptl_cli.adaptation.examples import ExampleMaker, Examples
-from ptl_cli.layers.locator import PoseLocator
-from ptl_cli.layers.sampler import composed
+from ptl_cli.layers.locator import PoseLocator, pose_errors
 from ptl_cli.networks.hardware import fastest_dtype
 from ptl_cli.networks.optimizers import Muon
 from ptl_cli.progress import OnProgress, Progress
 
-_NEW_EXAMPLES = 32  # in each step
+_NEW_EXAMPLES = 48  # in each step
 _RATE, _MUON_RATE, _WEIGHT_DECAY = 2e-3, 0.02, 0.02
 _WARM_UP = 0.03  # of the steps
 _GATE_WEIGHT = 0.1
-_PROBES = [[x, y, 1.0] for x in (-0.6, 0.6) for y in (-0.6, 0.6)]
+_FREE = 0.8
 
 
 def train_locator(
@@ -38,30 +37,24 @@ def train_locator(
         for step in range(steps):
             new = maker.draw(_NEW_EXAMPLES)
             recent.appendleft(new._replace(images=locator.source(new.images)))
-            sources, poses, is_angled = map(torch.cat, zip(*recent, strict=True))
+            sources, poses, is_angled, is_cropped = map(torch.cat, zip(*recent, strict=True))
             estimates = torch.cat([starts, estimates.detach()])[: len(sources)]
             with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
-                estimates, log_odds = locator(sources, estimates)
-            errors = pose_errors(estimates, poses)
+                estimates, log_odds, doubts = locator(sources, estimates)
+            errors = pose_errors(estimates, poses, is_cropped * _FREE)
             gate_loss = binary_cross_entropy_with_logits(log_odds, is_angled)
             locator.zero_grad()
-            (errors.mean() + _GATE_WEIGHT * gate_loss).backward()
+            (
+                errors.mean()
+                + _GATE_WEIGHT * gate_loss
+                + 0.5 * (doubts - errors.detach()).square().mean()
+            ).backward()
             for group, rate in rates:
                 group["lr"] = rate * min((step + 1) / (_WARM_UP * steps), 1 - step / steps)
             for optimizer in optimizers:
                 optimizer.step()
             error += (errors[-_NEW_EXAMPLES:].mean().item() - error) / min(step + 1, 100)
             on_progress(Progress(step + 1, steps, f"pose error {error / 2:.1%} of the side"))
-
-
-def pose_errors(estimates: Tensor, poses: Tensor) -> Tensor:
-    """(N,): how far from its upright place each estimate leaves a point, in half-frames."""
-    probes = estimates.new_tensor(_PROBES)
-    leftover = composed(torch.linalg.inv(poses), estimates)
-    mapped = (leftover[:, None] * probes[:, None]).sum(dim=3)
-    depths = mapped[..., 2:].maximum(0.3 * leftover[:, None, 2, 2:].abs().detach()).clamp(min=0.05)
-    misses = mapped[..., :2] / depths - probes[:, :2]
-    return (misses.square().sum(dim=2).mean(dim=1) + 1e-4).sqrt()
 
 
 @contextmanager

@@ -49,6 +49,12 @@ Augment = Annotated[
     str | None,
     typer.Option(metavar="none|STRENGTH", help="Fresh poses each epoch.  [default: the recipe's]"),
 ]
+Tilt = Annotated[
+    str | None,
+    typer.Option(metavar="DEGREES", help="Or fresh camera angles: a tilt such as -50:50."),
+]
+Pan = Annotated[str | None, typer.Option(metavar="DEGREES", help="A pan such as -50:50.")]
+Roll = Annotated[str | None, typer.Option(metavar="DEGREES", help="A roll such as -30:30.")]
 Mirror = Annotated[
     bool | None, typer.Option("--mirror", help="Also flip half the images left to right.")
 ]

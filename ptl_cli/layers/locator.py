@@ -4,6 +4,7 @@
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +14,11 @@ from ptl_cli.errors import InputError
 from ptl_cli.geometry.sampling import Backend, Sampling
 from ptl_cli.layers.sampler import at_least_float32, composed, from_entries, sample, shrunk
 
-_LAST_SIDE = 4  # of the feature map that the dense layers read
+_SMALL_IMAGE = 96  # pixels. Up to this side, a smaller glimpse shows as much
+_PROBES = [[x, y, 1.0] for x in (-0.6, 0.6) for y in (-0.6, 0.6)]
+_SMALLEST_ERROR = 0.01  # rounds off the square root, whose slope at zero is infinite
+_MARGIN_PER_DOUBT, _WIDEST_MARGIN = 0.6, 0.15
+_SURE = 1.2
 _LARGEST_CHANGE = 1.5  # of any of a correction's eight numbers, so that it stays finite
 
 
@@ -23,23 +28,36 @@ class LocatorSpec:
 
     Args:
         glimpse: the side, in pixels, of the square picture that the network looks at.
-        widths: the channels of each stage. Every stage halves the side, and the last must leave 4.
+        widths: the channels of each stage. The first quarters the side, and the others halve it.
         hidden: the width of the dense layers.
     """
 
-    glimpse: int = 64
-    widths: tuple[int, ...] = (32, 48, 96, 128)
+    glimpse: int = 96
+    widths: tuple[int, ...] = (32, 64, 96, 128)
     hidden: int = 192
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "widths", tuple(self.widths))  # JSON gives a list
-        if self.glimpse != (side := _LAST_SIDE * 2 ** len(self.widths)):
-            raise InputError(f"{len(self.widths)} stages need a glimpse of {side} px")
+        if self.glimpse < 1 or self.glimpse % (stride := 2 ** (len(self.widths) + 1)):
+            raise InputError(f"the glimpse must be a multiple of {stride} px, got {self.glimpse}")
+
+    @classmethod
+    def for_images(cls, side: int) -> Self:
+        """The usual shape for images whose longer side has that many pixels."""
+        return cls() if side > _SMALL_IMAGE else cls(64, (48, 96, 128))
 
     @property
     def source_side(self) -> int:
         """The side of the copy that glimpses are cut from. A correction stretches it."""
-        return self.glimpse * 3 // 2
+        return self.glimpse * 4 // 3
+
+
+class Look(NamedTuple):
+    """What the locator concludes from one look at N pictures."""
+
+    estimates: Tensor  # (N, 3, 3)
+    log_odds: Tensor  # (N,): that the picture is angled at all
+    doubts: Tensor  # (N,): how large it expects the estimate's `pose_errors` to be
 
 
 class PoseLocator(nn.Module):
@@ -50,19 +68,19 @@ class PoseLocator(nn.Module):
 
     def __init__(self, channels: int, spec: LocatorSpec) -> None:
         super().__init__()
-        self.spec, (first, *middle, last) = spec, spec.widths
-        convolutions = [nn.Conv2d(channels, first, 4, stride=2, padding=1)]
-        for before, width in zip(spec.widths, middle, strict=False):
+        self.spec, (first, *later) = spec, spec.widths
+        convolutions = [nn.Conv2d(channels, first, 6, stride=4, padding=1)]
+        for before, width in zip(spec.widths, later, strict=False):
+            convolutions.append(nn.Conv2d(before, before, 3, padding=1))
             convolutions.append(nn.Conv2d(before, width, 3, stride=2, padding=1))
-            convolutions.append(nn.Conv2d(width, width, 3, padding=1))
-        convolutions.append(nn.Conv2d(spec.widths[-2], last, 3, stride=2, padding=1))
-        convolutions.append(nn.Conv2d(last, spec.hidden, _LAST_SIDE))
+        last_side = spec.glimpse // 2 ** (len(spec.widths) + 1)
+        convolutions.append(nn.Conv2d(spec.widths[-1], spec.hidden, last_side))
         self.features = nn.Sequential(
             *(part for one in convolutions for part in (one, nn.ReLU(inplace=True))), nn.Flatten()
         )
         self.prior = nn.Linear(9, spec.hidden)
         self.hidden = nn.Linear(spec.hidden, spec.hidden)
-        self.output = nn.Linear(spec.hidden, 9)
+        self.output = nn.Linear(spec.hidden, 10)
         nn.init.zeros_(self.output.weight)
         nn.init.zeros_(self.output.bias)
 
@@ -78,26 +96,47 @@ class PoseLocator(nn.Module):
         centred = small - small.mean(dim=(2, 3), keepdim=True)
         return centred * (centred.square().mean(dim=(2, 3), keepdim=True) + 1e-8).rsqrt()
 
-    def forward(
-        self, source: Tensor, estimates: Tensor, backend: Backend = "auto"
-    ) -> tuple[Tensor, Tensor]:
-        """The improved (N, 3, 3) `estimates`, and the (N,) log odds that each picture is angled."""
+    def forward(self, source: Tensor, estimates: Tensor, backend: Backend = "auto") -> Look:
+        """Look at each `source` through its (N, 3, 3) estimate, and correct that."""
         side, dtype = self.spec.glimpse, self.output.weight.dtype
         glimpses = sample(source, estimates[:, None, None], Sampling((side, side)), backend=backend)
         seen = self.features(glimpses.to(dtype).contiguous(memory_format=torch.channels_last))
         # Knowing how far it has already gone keeps the network from stretching a picture for ever.
         moved = (estimates - torch.eye(3, device=estimates.device)).flatten(1).to(dtype)
         answer = at_least_float32(self.output((self.hidden(seen) + self.prior(moved)).relu()))
-        return composed(estimates, _correction(answer[:, :8])), answer[:, 8]
+        numbers, log_odds, doubts = answer.split([8, 1, 1], dim=1)
+        return Look(composed(estimates, _correction(numbers)), log_odds[:, 0], doubts[:, 0])
 
     def locate(self, images: Tensor, steps: int, backend: Backend = "auto") -> Tensor:
         """Each image's (N, 3, 3) homography: exactly the identity, unless it looks angled."""
         source = self.source(images)
         estimates = identity = from_entries(source.new_zeros(source.shape[0], 8))
         for _ in range(steps):
-            estimates, log_odds = self(source, estimates, backend)
+            estimates, log_odds, doubts = self(source, estimates, backend)
+        # An estimate that is a little off would show a strip of what lies beside the subject.
+        margins = (doubts * _MARGIN_PER_DOUBT).clamp(0, _WIDEST_MARGIN)[:, None, None]
+        estimates = estimates * (1 - margins * estimates.new_tensor([1, 1, 0]))
         # A ramp and not a threshold, so that rounding cannot make the output jump.
-        return identity + log_odds.clamp(0, 1)[:, None, None] * (estimates - identity)
+        return identity + (log_odds - _SURE).clamp(0, 1)[:, None, None] * (estimates - identity)
+
+
+def pose_errors(estimates: Tensor, poses: Tensor, leeway: Tensor | None = None) -> Tensor:
+    """How far each of N `estimates` leaves points from where the true `poses` put them.
+
+    It is the root mean square over four points around the centre, in half-frames. An (N,) `leeway`
+    from 0 to 1 forgives that share of an error in position and scale.
+    """
+    probes = estimates.new_tensor(_PROBES)
+    leftover = composed(torch.linalg.inv(poses), estimates)
+    mapped = (leftover[:, None] * probes[:, None]).sum(dim=3)
+    # A point near the horizon would have an endless error, which would drown out all others.
+    least_depths = (0.3 * leftover[:, None, 2, 2:].detach()).clamp(min=0.05)
+    places, wanted = mapped[..., :2] / mapped[..., 2:].maximum(least_depths), probes[:, :2]
+    if leeway is not None:
+        centred = places - places.mean(dim=1, keepdim=True)
+        reframed = centred * (wanted.norm() / centred.norm(dim=(1, 2), keepdim=True))
+        places = places.lerp(reframed, leeway[:, None, None])
+    return ((places - wanted).square().sum(dim=2).mean(dim=1) + _SMALLEST_ERROR**2).sqrt()
 
 
 def _correction(numbers: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ from ptl_cli.geometry.sampling import (
 )
 from ptl_cli.layers.sampler import at_least_float32, sample
 
-_VIEW_SPREAD = 0.025  # of each entry of a new view, around the identity
+VIEW_SPREAD = 0.025
 _MIX_LEAK = 0.02  # the share of a new layer's output that comes from views after the first
 
 
@@ -41,9 +41,11 @@ class PerspectiveLayer(nn.Module):
         backend: "auto" uses the fused kernel on the CPU; "torch" never does.
         offset_scale: `theta = identity + offset_scale * offset`, and `offset` is what trains.
             At 1, ordinary SGD throws views out of the frame.
+        spread: the standard deviation of each entry of a new view, around the identity.
     """
 
     offset_scale: Tensor
+    spread = VIEW_SPREAD  # for layers that were pickled before it was an argument
 
     def __init__(
         self,
@@ -57,14 +59,16 @@ class PerspectiveLayer(nn.Module):
         output_size: int | tuple[int, int] | None = None,
         backend: Backend = "auto",
         offset_scale: float = 0.0625,
+        spread: float = VIEW_SPREAD,
     ) -> None:
         super().__init__()
         require_positive(in_channels=in_channels, views=views, offset_scale=offset_scale)
+        require_positive(spread=spread)
         check_choices(interpolation, backend, padding)
         self.in_channels, self.views, self.per_channel = in_channels, views, per_channel
         self.interpolation, self.alpha, self.padding = interpolation, float(alpha), padding
         self.output_size = None if output_size is None else _height_and_width(output_size)
-        self.backend, self._first_scale = backend, float(offset_scale)
+        self.backend, self._first_scale, self.spread = backend, float(offset_scale), float(spread)
         self.offset = nn.Parameter(
             torch.empty((views, in_channels, 8) if per_channel else (views, 8))
         )
@@ -78,7 +82,7 @@ class PerspectiveLayer(nn.Module):
         self.offset_scale.fill_(self._first_scale)
         # Channels start registered, and an average of views would blur: hence one exact view.
         scatter = torch.randn_like(self.offset[:, :1] if self.per_channel else self.offset)
-        self.offset.copy_(scatter.clamp(-2, 2) * _VIEW_SPREAD / self.offset_scale)
+        self.offset.copy_(scatter.clamp(-2, 2) * self.spread / self.offset_scale)
         self.offset[0] = 0
         if self.mix is not None:
             self.mix.weight.normal_(std=_MIX_LEAK / math.sqrt(self.mix.in_channels))

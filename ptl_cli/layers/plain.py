@@ -6,6 +6,8 @@ from torch.nn import functional
 
 from ptl_cli.geometry.sampling import FARTHEST, HORIZON, KEYS_ALPHA, Padding, Sampling
 
+_LARGEST_ENTRY = 1e30  # a matrix with a larger one, or with NaN, shows nothing
+
 
 def sample_plain(
     images: Tensor,
@@ -20,8 +22,8 @@ def sample_plain(
     if isinstance(count, int) and count == 0:  # the reshapes below cannot infer a size from nothing
         made = views * channels if weight is None else channels
         return images.new_zeros(0, made, *sampling.size) + images.sum() + matrices.sum()
-    base = _pixel_centres(sampling.size, images) if base is None else base
-    grid, seen = _source_positions(matrices.to(images.dtype), base)
+    x, y = _pixel_centres(sampling.size, images) if base is None else base.T[:, None]
+    grid, seen = _source_positions(matrices.to(images.dtype), x, y)
     # Planes that share their positions become the channels of one image, and views become rows.
     planes = images.reshape(owners, -1, groups, channels // groups, height, width).transpose(1, 2)
     planes = planes.reshape(owners * groups, -1, height, width)
@@ -33,23 +35,29 @@ def sample_plain(
     return stacked if weight is None else functional.conv2d(stacked, weight)
 
 
-def _pixel_centres(size: tuple[int, int], like: Tensor) -> Tensor:
+def _pixel_centres(size: tuple[int, int], like: Tensor) -> tuple[Tensor, Tensor]:
+    """A row of x and a column of y."""
     rows, columns = (
         (torch.arange(side, device=like.device).to(like.dtype) * 2 + 1) / side - 1 for side in size
     )
-    return torch.stack(torch.meshgrid(columns, rows, indexing="xy"), dim=-1).reshape(-1, 2)
+    return columns[None], rows[:, None]
 
 
-def _source_positions(matrices: Tensor, base: Tensor) -> tuple[Tensor, Tensor]:
-    """Each output pixel's (u, v), shaped (..., pixels, 2), and whether it has a source at all."""
-    x, y = base[:, :1], base[:, 1:]
+def _source_positions(matrices: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """Each output pixel's (u, v), shaped (..., pixels, 2), and 1 or 0: whether it has a source.
+
+    It is plain arithmetic on whole planes, because ONNX Runtime is several times slower at `where`
+    and at broadcasting along a short last axis.
+    """
+    is_sane = (matrices.abs() < _LARGEST_ENTRY).flatten(-2).all(dim=-1)
+    entries = torch.where(is_sane[..., None, None], matrices, 0)[..., None, None]
+    from_x, from_y, constant = entries.unbind(dim=-3)
     # Not a matmul, which a GPU may round to TF32.
-    mapped = (
-        matrices[..., None, :, 0] * x + matrices[..., None, :, 1] * y + matrices[..., None, :, 2]
-    )
-    scaled, w = mapped[..., :2], mapped[..., 2:]
-    seen = (w > HORIZON) & (scaled.abs() < FARTHEST * w).all(-1, keepdim=True)
-    return torch.where(seen, scaled, 0) / torch.where(seen, w, 1), seen[..., 0]
+    mapped = (from_x * x + (from_y * y + constant)).flatten(-2)
+    scaled, w = mapped.split([2, 1], dim=-2)
+    least_w = (torch.maximum(*scaled.detach().abs().split(1, dim=-2)) / FARTHEST).clamp(min=HORIZON)
+    grid = scaled / torch.maximum(w, least_w)
+    return grid.transpose(-1, -2), (w > least_w).to(w.dtype).squeeze(-2)
 
 
 def _interpolate(planes: Tensor, grid: Tensor, sampling: Sampling) -> Tensor:

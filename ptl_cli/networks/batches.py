@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,13 +11,26 @@ from torch import Tensor
 
 from ptl_cli.datasets.dataset import Subset
 from ptl_cli.errors import InputError
-from ptl_cli.geometry.poses import CornerMoves
-from ptl_cli.geometry.sampling import Sampling
+from ptl_cli.geometry.poses import CameraTurns, CornerMoves
+from ptl_cli.geometry.sampling import Padding, Sampling
 from ptl_cli.geometry.theta import theta_from_matrix
 from ptl_cli.layers.sampler import sample
 from ptl_cli.networks.network import Network
 from ptl_cli.networks.recipes import Training
 from ptl_cli.networks.team import Team
+
+_UPRIGHT_SHARE = 0.2  # of the images that camera angles leave as they are
+_CAMERA_FILLS: tuple[Padding, ...] = ("reflection", "border")  # a camera shows no black wedges
+
+
+class Batch(NamedTuple):
+    """This process's share of one step's images."""
+
+    images: Tensor
+    labels: Tensor
+    weight: float  # 1 if all processes have equally many
+    originals: Tensor  # the images before their fresh poses
+    poses: Tensor | None  # (N, 3, 3), from `images` to `originals` in -1..1, if they have any
 
 
 @dataclass(frozen=True)
@@ -43,12 +57,12 @@ class Batches:
     def total(self) -> int:
         return self.per_epoch * self.training.epochs
 
-    def rest_of_epoch(self, step: int) -> Iterator[tuple[Tensor, Tensor, float]]:
-        """This process's images and labels, and their weight: 1 if all have equally many."""
+    def rest_of_epoch(self, step: int) -> Iterator[Batch]:
+        """The batches from that step to the end of its epoch."""
         epoch, done = divmod(step, self.per_epoch)
-        rng, size = np.random.default_rng([self.seed, epoch]), self.network.preprocessing.size
+        rng = np.random.default_rng([self.seed, epoch])
         order = rng.permutation(len(self.subset))
-        theta = self._fresh_poses(rng)[:, None, None]
+        theta = self._fresh_poses(rng)
         is_mirrored = torch.from_numpy(rng.random(len(order)) < 0.5)
         augmented_steps = self.total * (1 - self.training.unaugmented_share)
         for number, whole in enumerate(np.array_split(order, self.per_epoch)[done:], step):
@@ -57,18 +71,38 @@ class Batches:
             images = self.network.as_batch(pixels)
             if self.training.mirror:
                 images[is_mirrored[own]] = images[is_mirrored[own]].flip(3)
-            if self.training.augment and number < augmented_steps:
-                images = sample(images, theta[own].to(device), Sampling((size.height, size.width)))
-            yield (
-                images,
+            is_augmented = self.training.augment or self.training.camera
+            poses = theta[own].to(device) if is_augmented and number < augmented_steps else None
+            yield Batch(
+                images if poses is None else self._posed(images, poses, number),
                 torch.from_numpy(labels).to(device),
                 len(own) * self.team.size / len(whole),
+                images,
+                poses,
             )
 
+    def for_statistics(self, most: int) -> Iterator[Tensor]:
+        """Batches for measuring batch norm. They have fresh poses only if those are a camera's."""
+        rng = np.random.default_rng(0)
+        chosen = rng.permutation(len(self.subset))[:most]
+        theta = self._fresh_poses(rng) if self.training.camera else None
+        count = max(len(chosen) // max(self.training.batch_size, 2), 1)
+        for number, part in enumerate(np.array_split(chosen, count)):
+            images = self.network.as_batch(self.subset.read(part).images)
+            yield images if theta is None else self._posed(images, theta[part].to(images), number)
+
+    def _posed(self, images: Tensor, poses: Tensor, step: int) -> Tensor:
+        padding = _CAMERA_FILLS[step % 2] if self.training.camera else "zeros"
+        _, _, height, width = images.shape
+        return sample(images, poses[:, None, None], Sampling((height, width), padding=padding))
+
     def _fresh_poses(self, rng: np.random.Generator) -> Tensor:
-        size, moves = self.network.preprocessing.size, CornerMoves(self.training.augment)
-        matrices = moves.matrices(moves.draw(rng, len(self.subset)), size)
-        theta = theta_from_matrix(matrices, size, size)
+        size, camera = self.network.preprocessing.size, self.training.camera
+        kind = CameraTurns(camera) if camera else CornerMoves(self.training.augment)
+        poses = kind.draw(rng, len(self.subset))
+        if camera:
+            poses[rng.random(len(poses)) < _UPRIGHT_SHARE] = kind.rest()
+        theta = theta_from_matrix(kind.matrices(poses, size), size, size)
         if self.network.model.name == "log-polar":  # which looks at everything from the centre
             theta[:, :2] -= theta[:, :2, 2:] * theta[:, 2:]
         return torch.from_numpy(theta).float()

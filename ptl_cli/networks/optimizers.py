@@ -24,7 +24,11 @@ def make_optimizers(
     if training.optimizer == "adam":
         return [torch.optim.Adam(module.parameters(), training.lr, fused=True)]
     convolutions = {name: one for name, one in module.named_modules() if isinstance(one, nn.Conv2d)}
-    spatial = {name: one.weight for name, one in convolutions.items() if one.kernel_size != (1, 1)}
+    spatial = {
+        name: one.weight
+        for name, one in convolutions.items()
+        if one.kernel_size != (1, 1) and one.weight.requires_grad
+    }
     first, *hidden, last = (one for name, one in spatial.items() if not name.startswith("pt_"))
     # As with the network's own, a layer's filters on the image itself are too few to gain.
     hidden += [one for name, one in spatial.items() if name.startswith("pt_") and one.shape[1] > 4]

@@ -1,11 +1,13 @@
 """The two recipes: how each kind of network is built and trained."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from ptl_cli.networks.specs import ModelSpec
 
 OFFSET_SCALES = {"default": 0.0625, "paper": 1.0}  # at 1, steps are on the raw matrices
+ADAPTIVE_SPREAD = 0.12  # by default. Views that start close together end almost identical
 _OWN_MODELS = {
     ("cnn", "default"): ModelSpec("cnn", (16, 32, 64, 96, 128, 128)),
     ("cnn", "paper"): ModelSpec("cnn", (32,) * 6, dropout=0.3),
@@ -34,6 +36,8 @@ class Training:
     mirror: bool = False
     new_rate: float = 1.0  # times `lr`, for a backbone's classifier and the layers' matrices
     keep: Literal["best", "last"] = "best"  # which epoch's weights become the model
+    camera: Sequence[Sequence[float]] | None = None  # `CameraTurns` ranges, in place of `augment`
+    pose_weight: float = 0.0  # of the loss by which the fresh poses teach an adaptive layer
 
 
 def own_model(name: str, recipe: str) -> ModelSpec:

@@ -52,7 +52,9 @@ class LayerSpec:
     offset_scale: float
     alpha: float = -0.75
     padding: str = "zeros"
+    spread: float = 0.025
     stages: tuple[str, ...] = ()  # an ETN's, unless they are its usual ones
+    locator: dict[str, Any] | None = None  # an adaptive layer's `LocatorSpec`, unless it is tiny
 
     @property
     def has_views(self) -> bool:
@@ -61,6 +63,7 @@ class LayerSpec:
     def arguments(self) -> dict[str, Any]:
         """For `insert_at`."""
         own = {"at": self.at, "layer": self.kind, "interpolation": self.interpolation}
-        others = {name: one for name, one in asdict(self).items() if name not in ("kind", "stages")}
-        stages = {"stages": self.stages} if self.stages else {}
-        return own | (others if self.has_views else stages)
+        special = {name: one for name in ("stages", "locator") if (one := getattr(self, name))}
+        not_of_views = ("kind", "stages", "locator")
+        of_views = {name: one for name, one in asdict(self).items() if name not in not_of_views}
+        return own | special | (of_views if self.has_views else {})

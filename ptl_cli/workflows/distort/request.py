@@ -8,7 +8,7 @@ from ptl_cli.annotations.options import LabelOptions, parse_keypoint_shape
 from ptl_cli.distortion.matrix_text import read_matrix
 from ptl_cli.distortion.settings import Distortion, find_preset
 from ptl_cli.errors import InputError
-from ptl_cli.geometry.poses import camera_ranges, zoom_range
+from ptl_cli.geometry.poses import parse_camera, parse_range, zoom_range
 from ptl_cli.images.colours import parse_fill
 from ptl_cli.inputs.names import kind_of
 
@@ -82,7 +82,7 @@ class Request:
             base = replace(base, unwarped_train=self.unwarped, unwarped_test=self.unwarped)
         is_single = kind_of(self.source) in ("file", "member")
         fill = None if self.fill is None else parse_fill(self.fill)
-        zoom = None if self.zoom is None else zoom_range(_range(self.zoom, "zoom"))
+        zoom = None if self.zoom is None else zoom_range(parse_range(self.zoom, "zoom"))
         is_framed = self.matrix is not None or base.projective or zoom or fill == "crop"
         keeps = is_single and not is_framed
         return replace(
@@ -108,18 +108,5 @@ class Request:
         if self.matrix is not None:
             return Distortion(matrix=read_matrix(self.matrix))
         if angles:
-            ranges = camera_ranges(**{name: _range(text, name) for name, text in angles.items()})
-            return Distortion(camera=ranges)
+            return Distortion(camera=parse_camera(**angles))
         return Distortion() if self.strength is None else Distortion(self.strength)
-
-
-def _range(text: str, name: str) -> list[float]:
-    try:
-        return [float(part) for part in text.split(":")]
-    except ValueError:
-        one, span = ("a factor, such as 1.1", "0.8:1.2")
-        if name in _ANGLES:
-            one, span = "degrees, such as 30", "-30:30"
-        raise InputError(
-            f"--{name} takes {one}, or a range, such as {span}; got {text!r}"
-        ) from None

@@ -12,7 +12,11 @@ from ptl_cli.tangent.options import DistanceOptions, Variant
 LayerName = Literal["pt", "adaptive", "stn", "etn", "none"]
 RecipeName = Literal["default", "paper"]
 
-_NETWORKS = "layer views at per_channel interpolation recipe augment mirror epochs batch_size lr"
+_ANGLES = ("tilt", "pan", "roll")
+_NETWORKS = (
+    "layer views at per_channel interpolation recipe "
+    "augment tilt pan roll mirror epochs batch_size lr"
+)
 # The options that only some models take.
 _OWN_OPTIONS = {
     "cnn": _NETWORKS,
@@ -41,6 +45,9 @@ class TrainOptions:
     distort_seed: int = 0
     recipe: RecipeName = "default"
     augment: float | None = None
+    tilt: str | None = None  # these three are degrees as typed, such as -30:30
+    pan: str | None = None
+    roll: str | None = None
     mirror: bool | None = None
     epochs: int | None = None
     batch_size: int | None = None
@@ -65,6 +72,9 @@ class TrainOptions:
         self._refuse_other_models_options()
         if not self.is_network:
             DistanceOptions(tangents=self.tangents or "classic", smooth=self.smooth, size=self.size)
+        if self.camera and self.augment is not None:
+            angle = next(name for name in _ANGLES if name in self.given)
+            raise InputError(f"give --augment or --{angle}, not both")
         if self.lr is not None and not 0 < self.lr < float("inf"):
             raise InputError(f"--lr must be a positive number, got {self.lr}")
         if not 0 <= self.test_share <= 0.5:
@@ -83,6 +93,15 @@ class TrainOptions:
     @property
     def distortion(self) -> str:
         return self.distort or ("0.2" if self.data is None else "none")
+
+    @property
+    def camera(self) -> list[list[float]] | None:
+        """The augmentation's ranges, as `CameraTurns` takes them, if any angle is given."""
+        if not (angles := {name: text for name, text in self.given.items() if name in _ANGLES}):
+            return None
+        from ptl_cli.geometry.poses import parse_camera
+
+        return parse_camera(**angles)
 
     @property
     def layer_kind(self) -> LayerName:

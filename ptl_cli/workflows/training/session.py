@@ -7,7 +7,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from statistics import fmean
 
@@ -23,6 +23,7 @@ from ptl_cli.results.locks import locked
 from ptl_cli.runs import folder
 from ptl_cli.runs.folder import Run
 from ptl_cli.workflows.training.data import TrainingData
+from ptl_cli.workflows.training.network import teach_locator
 from ptl_cli.workflows.training.record import Results
 from ptl_cli.workflows.views import draw_stored_examples
 
@@ -35,11 +36,12 @@ def train_to_end(trainer: Trainer, run: Run | None, on_progress: OnProgress) -> 
     again = f"ptl train --resume {shlex.quote(str(run and run.path))}"
     saved_at = time.monotonic()
     try:
-        with (
-            locked(run.path) if run else nullcontext(),
-            _noting_signals() as signals,
-            torch.random.fork_rng(devices=[]),
-        ):
+        with ExitStack() as stack:
+            if run:
+                stack.enter_context(locked(run.path))
+            teach_locator(trainer, on_progress)  # Ctrl-C stops this at once
+            signals = stack.enter_context(_noting_signals())
+            stack.enter_context(torch.random.fork_rng(devices=[]))
             for ends_epoch in trainer.steps():
                 on_progress(trainer.progress())
                 stops = trainer.team.any(bool(signals))

@@ -136,3 +136,23 @@ def test_the_benchmarks_name_only_what_exists():
             for name in imported_names(node):
                 if name.startswith("ptl_cli"):
                     assert pkgutil.resolve_name(name) is not None
+
+
+def test_the_library_leaves_its_host_as_it_was():
+    script = """
+import logging, warnings
+import cv2, numpy as np
+from PIL import Image
+
+def state():
+    filters = [one for one in warnings.filters if one[3] and "PIL" in str(one[3])]
+    opencv = cv2.utils.logging.getLogLevel(), cv2.getNumThreads()
+    return Image.MAX_IMAGE_PIXELS, filters, opencv, logging.getLogger("tifffile").handlers[:]
+
+before = state()
+import ptl_cli.images.read
+from ptl_cli import rectify
+rectify(np.zeros((40, 40), np.uint8))
+assert state() == before, state()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -37,7 +37,7 @@ def walk(root: Path, output: Path | None = None, has_classes: bool = False) -> I
             return
         entries = sorted((entry.name, _is_folder(entry)) for entry in os.scandir(folder))
         names = {name for name, _ in entries if name.startswith(".") or ".json" in name}
-        if names & _RECORDS and records.is_result_folder(folder):
+        if is_result := bool(names & _RECORDS) and records.is_result_folder(folder):
             is_output = output is not None and real == os.path.realpath(output)
             if prefix and (is_output or not _was_put_there(folder, entries, has_classes)):
                 if not is_output:
@@ -45,7 +45,7 @@ def walk(root: Path, output: Path | None = None, has_classes: bool = False) -> I
                 return
             if records.UNFINISHED in names:
                 raise InputError(f"{folder} is unfinished; first repeat the command that wrote it")
-        ours = _own_files(folder, names, real_root)
+        ours = _own_files(folder, names, real_root) | (_RECORDS if is_result else set())
         for name, is_folder in entries:
             if name.startswith(".") or name.lower() in _CLUTTER or name in ours:
                 continue
@@ -88,24 +88,20 @@ def _was_put_there(folder: Path, entries: list[tuple[str, bool]], has_classes: b
 
 
 def _own_files(folder: Path, names: set[str], real_root: Path) -> set[str]:
-    """Return the records, runs, figures and copies of other inputs that `ptl` wrote in `folder`.
+    """Return the runs, figures and copies of other inputs that `ptl` wrote in `folder`.
 
     An image whose original is not under the root is an input like any other.
     """
-    ours = set(_RECORDS) if names & _RECORDS and records.is_result_folder(folder) else set()
+    ours: set[str] = set()
+    for entry in loose_outputs(folder).values() if LOOSE_JOURNAL in names else ():
+        path, real = folder / entry.key, os.path.realpath(folder)
+        sources = [Path(os.path.realpath(os.path.join(real, one))) for one in entry.details or ()]
+        is_copy = any(one.is_relative_to(real_root) and one.exists() for one in sources)
+        is_unchanged = path.exists() and not is_changed(path, entry.files.get(entry.key))
+        if (is_copy or entry.details is None) and is_unchanged:
+            ours.update(entry.files)
+    note_left_out((str(folder / name) for name in sorted(ours)), "ptl wrote")
     for kind in FORMATS:
         if kind.record in names and kind.describes(folder):
             ours.update(kind.names)
-    for entry in loose_outputs(folder).values() if LOOSE_JOURNAL in names else ():
-        path, real = folder / entry.key, os.path.realpath(folder)
-        sources = [Path(os.path.realpath(f"{real}/{name}")) for name in entry.details or ()]
-        is_copy = any(one.is_relative_to(real_root) and one.exists() for one in sources)
-        is_figure = entry.details is None
-        if (
-            (is_copy or is_figure)
-            and path.exists()
-            and not is_changed(path, entry.files[entry.key])
-        ):
-            _log.info("Leaving out %s, which ptl wrote", path)
-            ours.update(entry.files)
     return ours

@@ -51,19 +51,16 @@ def csv_writer(path: Path) -> Iterator[Any]:
 
 def move_to_new_name(aside: Name, path: Name) -> None:
     """Rename a file, or raise `FileExistsError` if `path` exists, however recently it appeared."""
+    if not os.path.isdir(folder := os.path.dirname(path) or "."):
+        os.makedirs(folder, exist_ok=True)
     try:
         os.link(aside, path)
-    except (FileExistsError, NotADirectoryError):
+        os.unlink(aside)
+    except FileExistsError:
         raise
-    except FileNotFoundError:
-        os.stat(aside)  # raises the same error, unless it is the folder that is missing
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        move_to_new_name(aside, path)
-    except OSError:  # the file system has no hard links, as on a memory card
+    except OSError:  # no hard links, as on a memory card; or a folder on another disk
         Path(path).touch(exist_ok=False)
         shutil.move(aside, path)
-    else:
-        os.unlink(aside)
 
 
 def numbered_names(stem: Name, suffix: str = "") -> Iterator[Path]:

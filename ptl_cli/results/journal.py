@@ -37,12 +37,15 @@ class Journal:
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def scan(self) -> Iterator[tuple[int, JournalEntry]]:
-        """Yield every entry with its position, passing over any line that a kill cut short."""
-        position = 0
+    def scan(self, about: str | None = None) -> Iterator[tuple[int, JournalEntry]]:
+        """Yield entries with their positions, passing over any line that a kill cut short.
+
+        Lines that do not mention the name that the caller asks `about` are not even parsed.
+        """
+        position, wanted = 0, b"" if about is None else json.dumps(about).encode()
         with suppress(FileNotFoundError), self.path.open("rb") as file:
             for line in file:
-                if entry := self._parsed(line):
+                if wanted in line and (entry := self._parsed(line)):
                     yield position, entry
                 position += len(line)
 

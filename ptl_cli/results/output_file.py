@@ -125,7 +125,7 @@ class OutputImage(OutputFile):
         return [*self._companions(self.path), *earlier]
 
     def _earlier_labels(self) -> dict[Path, int | None]:
-        entry = loose_outputs(self.path.parent).get(self.path.name)
+        entry = loose_outputs(self.path.parent, self.path.name).get(self.path.name)
         named = entry.files.items() if entry else ()
         return {self.path.parent / name: value for name, value in named if name != self.path.name}
 
@@ -157,15 +157,15 @@ class OutputImage(OutputFile):
         super()._write_companions(contents, replaces=False)
 
 
-def loose_outputs(folder: Path) -> dict[str, JournalEntry]:
+def loose_outputs(folder: Path, about: str | None = None) -> dict[str, JournalEntry]:
     """Return the images that `OutputImage` wrote in `folder`. Their details name their sources."""
     with suppress(OSError):
-        return {entry.key: entry for _, entry in Journal(folder / LOOSE_JOURNAL).scan()}
+        return {entry.key: entry for _, entry in Journal(folder / LOOSE_JOURNAL).scan(about)}
     return {}
 
 
 def is_unchanged_output(path: Path) -> bool:
-    entry = loose_outputs(path.parent).get(path.name)
+    entry = loose_outputs(path.parent, path.name).get(path.name)
     return entry is not None and not files.is_changed(path, entry.files[path.name])
 
 

@@ -97,7 +97,7 @@ def rectify_into_folder(
             else:
                 batches = [[number] for number in waiting]
                 refused = folder.fill(batches, work, on_progress, rectifier.holds_gil(items))
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, PtlError):
             if folder.has_started:
                 _write_record(folder, given_now, report)
             raise

@@ -57,7 +57,7 @@ class AdaptOptions:
     seed: int = 0
 
     @property
-    def angles(self) -> dict[str, Sequence[float]]:
+    def angles(self) -> dict[str, Any]:
         return {**DEFAULT_ANGLES, **self.given_angles}
 
     @property

@@ -114,10 +114,10 @@ class PoseLocator(nn.Module):
         for _ in range(steps):
             estimates, log_odds, doubts = self(source, estimates, backend)
         # An estimate that is a little off would show a strip of what lies beside the subject.
-        margins = (doubts * _MARGIN_PER_DOUBT).clamp(0, _WIDEST_MARGIN)[:, None, None]
+        margins = (doubts * _MARGIN_PER_DOUBT).clamp(0.0, _WIDEST_MARGIN)[:, None, None]
         estimates = estimates * (1 - margins * estimates.new_tensor([1, 1, 0]))
         # A ramp and not a threshold, so that rounding cannot make the output jump.
-        return identity + (log_odds - _SURE).clamp(0, 1)[:, None, None] * (estimates - identity)
+        return identity + (log_odds - _SURE).clamp(0.0, 1.0)[:, None, None] * (estimates - identity)
 
 
 def pose_errors(estimates: Tensor, poses: Tensor, leeway: Tensor | None = None) -> Tensor:

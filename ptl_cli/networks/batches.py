@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -21,16 +20,6 @@ from ptl_cli.networks.team import Team
 
 _UPRIGHT_SHARE = 0.2  # of the images that camera angles leave as they are
 _CAMERA_FILLS: tuple[Padding, ...] = ("reflection", "border")  # a camera shows no black wedges
-
-
-class Batch(NamedTuple):
-    """This process's share of one step's images."""
-
-    images: Tensor
-    labels: Tensor
-    weight: float  # 1 if all processes have equally many
-    originals: Tensor  # the images before their fresh poses
-    poses: Tensor | None  # (N, 3, 3), from `images` to `originals` in -1..1, if they have any
 
 
 @dataclass(frozen=True)
@@ -57,8 +46,8 @@ class Batches:
     def total(self) -> int:
         return self.per_epoch * self.training.epochs
 
-    def rest_of_epoch(self, step: int) -> Iterator[Batch]:
-        """The batches from that step to the end of its epoch."""
+    def rest_of_epoch(self, step: int) -> Iterator[tuple[Tensor, Tensor, float]]:
+        """This process's images and labels, and their weight: 1 if all have equally many."""
         epoch, done = divmod(step, self.per_epoch)
         rng = np.random.default_rng([self.seed, epoch])
         order = rng.permutation(len(self.subset))
@@ -71,15 +60,10 @@ class Batches:
             images = self.network.as_batch(pixels)
             if self.training.mirror:
                 images[is_mirrored[own]] = images[is_mirrored[own]].flip(3)
-            is_augmented = self.training.augment or self.training.camera
-            poses = theta[own].to(device) if is_augmented and number < augmented_steps else None
-            yield Batch(
-                images if poses is None else self._posed(images, poses, number),
-                torch.from_numpy(labels).to(device),
-                len(own) * self.team.size / len(whole),
-                images,
-                poses,
-            )
+            if (self.training.augment or self.training.camera) and number < augmented_steps:
+                images = self._posed(images, theta[own].to(device), number)
+            weight = len(own) * self.team.size / len(whole)
+            yield images, torch.from_numpy(labels).to(device), weight
 
     def for_statistics(self, most: int) -> Iterator[Tensor]:
         """Batches for measuring batch norm. They have fresh poses only if those are a camera's."""

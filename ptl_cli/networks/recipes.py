@@ -37,7 +37,6 @@ class Training:
     new_rate: float = 1.0  # times `lr`, for a backbone's classifier and the layers' matrices
     keep: Literal["best", "last"] = "best"  # which epoch's weights become the model
     camera: Sequence[Sequence[float]] | None = None  # `CameraTurns` ranges, in place of `augment`
-    pose_weight: float = 0.0  # of the loss by which the fresh poses teach an adaptive layer
 
 
 def own_model(name: str, recipe: str) -> ModelSpec:

@@ -15,11 +15,8 @@ from torch.optim.swa_utils import update_bn
 
 from ptl_cli.datasets.dataset import Subset
 from ptl_cli.errors import PtlError
-from ptl_cli.layers.adaptive import AdaptivePerspectiveLayer
-from ptl_cli.layers.locator import pose_errors
-from ptl_cli.layers.sampler import composed
 from ptl_cli.native.allocator import keep_freed_memory
-from ptl_cli.networks.batches import Batch, Batches
+from ptl_cli.networks.batches import Batches
 from ptl_cli.networks.convolution import speed_up_convolutions
 from ptl_cli.networks.hardware import fastest_dtype
 from ptl_cli.networks.optimizers import make_optimizers, rate_factor
@@ -28,7 +25,6 @@ from ptl_cli.progress import Progress
 
 _STEPS_TO_SETTLE = 100  # before batch norm's running averages have forgotten their start
 _STATISTICS_IMAGES = 2048
-_POSE_SHARE = 0.25  # of each batch that the pose loss looks at
 _NOISE = 0.001  # in a validation accuracy. An earlier epoch that wins by less is as a rule worse
 
 
@@ -66,8 +62,8 @@ class Trainer:
         while self.step < self.batches.total:
             self.network.module.train()
             started = time.perf_counter()
-            for batch in self.batches.rest_of_epoch(self.step):
-                self._learn(forward, batch)
+            for images, labels, weight in self.batches.rest_of_epoch(self.step):
+                self._learn(forward, images, labels, weight)
                 self._seconds += time.perf_counter() - started
                 if ends_epoch := self.step % self.batches.per_epoch == 0:
                     self._end_epoch()
@@ -112,15 +108,16 @@ class Trainer:
         self._tally = Tally(*state["tally"])
         self.history = [Epoch(**epoch) for epoch in state["history"]]
 
-    def _learn(self, forward: torch.nn.Module, batch: Batch) -> None:
-        device, labels = self.network.device, batch.labels
+    def _learn(
+        self, forward: torch.nn.Module, images: Tensor, labels: Tensor, weight: float
+    ) -> None:
+        device = self.network.device
         _seed_torch((self.batches.seed, self.step, self.team.rank), device)
         with torch.autocast(device.type, self._dtype, enabled=self._dtype != torch.float32):
-            logits = forward(batch.images).float()
-            pose_loss = self._pose_loss(batch)
+            logits = forward(images).float()
         self.network.module.zero_grad()
         loss = cross_entropy(logits, labels, label_smoothing=self.training.label_smoothing)
-        ((loss + pose_loss) * batch.weight).backward()
+        (loss * weight).backward()
         self._tally += Tally.of(logits.detach(), labels).over(self.team)
         self._require_finite(self._tally.loss)
         factor = rate_factor(self.training, self.step, self.batches.total)
@@ -129,21 +126,6 @@ class Trainer:
         for optimizer in self._optimizers:
             optimizer.step()
         self.step += 1
-
-    def _pose_loss(self, batch: Batch) -> Tensor | float:
-        """How far an adaptive layer is from undoing the fresh poses, which we know.
-
-        A training image may have an unknown pose of its own. So the layer is only asked to bring
-        the image with its fresh pose to the place where it brings the original.
-        """
-        layer, weight = self.network.inserted().get("input"), self.training.pose_weight
-        if batch.poses is None or not weight or not isinstance(layer, AdaptivePerspectiveLayer):
-            return 0.0
-        some = slice(math.ceil(len(batch.poses) * _POSE_SHARE))
-        with torch.no_grad():
-            wanted = layer.homographies(batch.originals[some])
-        found = composed(batch.poses[some], layer.homographies(batch.images[some]))
-        return weight * pose_errors(found, wanted).mean()
 
     def _end_epoch(self) -> None:
         is_due = self.step < _STEPS_TO_SETTLE or self.step == self.batches.total

@@ -91,7 +91,7 @@ def _stored_training(run: Run) -> Training:
 def _overridden(training: Training, options: TrainOptions) -> Training:
     given = {name: one for name, one in options.given.items() if name in _OVERRIDES}
     if camera := options.camera:  # the model is to be used at these angles, so they never stop
-        given |= {"camera": camera, "augment": 0.0, "unaugmented_share": 0.0, "pose_weight": 0.0}
+        given |= {"camera": camera, "augment": 0.0, "unaugmented_share": 0.0}
     return replace(training, **given)
 
 

@@ -1,10 +1,12 @@
 """The steps from which safe writes are made: write aside, then take the name in one move."""
 
 import csv
+import io
 import itertools
 import os
 import secrets
 import shutil
+import stat
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -51,14 +53,16 @@ def csv_writer(path: Path) -> Iterator[Any]:
 
 def move_to_new_name(aside: Name, path: Name) -> None:
     """Rename a file, or raise `FileExistsError` if `path` exists, however recently it appeared."""
-    if not os.path.isdir(folder := os.path.dirname(path) or "."):
-        os.makedirs(folder, exist_ok=True)
     try:
         os.link(aside, path)
         os.unlink(aside)
     except FileExistsError:
         raise
-    except OSError:  # no hard links, as on a memory card; or a folder on another disk
+    except OSError:
+        if not os.path.isdir(folder := os.path.dirname(path) or "."):
+            os.makedirs(folder, exist_ok=True)
+        # The file system may have no hard links, as on a memory card. An empty file then holds the
+        # name for a moment.
         Path(path).touch(exist_ok=False)
         shutil.move(aside, path)
 
@@ -83,13 +87,13 @@ def checksum(path: Name) -> int | None:
 
     Dates would not do: they change when a folder is copied, and stay when a file is restored.
     """
-    if not os.path.isfile(path):  # a pipe could not be read a second time
-        return None
-    value = 0
     try:
-        with open(path, "rb", buffering=0) as file:
-            while block := file.read(_BLOCK_BYTES):
-                value = zlib.crc32(block, value)
+        status, value = os.stat(path), 0
+        if not stat.S_ISREG(status.st_mode):  # a pipe could not be read a second time
+            return None
+        with io.FileIO(path) as file:
+            for start in range(0, status.st_size, _BLOCK_BYTES):
+                value = zlib.crc32(file.read(min(status.st_size - start, _BLOCK_BYTES)), value)
     except OSError:
         return None
     return value

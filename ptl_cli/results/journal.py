@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from ptl_cli.errors import check_version
 
 VERSION = 1
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _append_lock = threading.Lock()  # on Windows, appending is a seek and then a write
 
 
@@ -28,7 +29,7 @@ class JournalEntry(NamedTuple):
     reason: str | None = None  # why the input failed
 
     def as_line(self) -> bytes:
-        return json.dumps([VERSION, *self], separators=(",", ":")).encode() + b"\n"
+        return _encode([VERSION, *self]).encode() + b"\n"
 
 
 class Journal:

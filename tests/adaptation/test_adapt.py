@@ -52,7 +52,9 @@ def misses(homographies, matrices):
 
 @cache
 def trained():
-    return adapt(letters(40), tilt=(-20, 20), pan=(-20, 20), roll=(-40, 40), steps=200, locator=TINY)
+    return adapt(
+        letters(40), tilt=(-20, 20), pan=(-20, 20), roll=(-40, 40), steps=200, locator=TINY
+    )
 
 
 def test_it_undoes_turns_that_opencv_drew():

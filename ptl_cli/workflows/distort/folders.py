@@ -12,6 +12,7 @@ from ptl_cli.inputs.names import file_behind, kind_of
 from ptl_cli.progress import OnProgress
 from ptl_cli.results.files import checksum
 from ptl_cli.results.journal import JournalEntry, stays_inside
+from ptl_cli.results.journalled_folder import Save
 from ptl_cli.results.output_file import relative_name
 from ptl_cli.results.records import DISTORTED, VERSION, distorted_lines
 from ptl_cli.results.result_folder import (
@@ -20,7 +21,6 @@ from ptl_cli.results.result_folder import (
     Done,
     Job,
     ResultFolder,
-    Save,
     open_result_folder,
 )
 from ptl_cli.workflows.distort.folder_plan import FolderPlan

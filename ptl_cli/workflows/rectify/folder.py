@@ -22,6 +22,7 @@ from ptl_cli.inputs.names import file_behind, full_path, kind_of
 from ptl_cli.progress import OnProgress
 from ptl_cli.results.files import checksum
 from ptl_cli.results.journal import JournalEntry, stays_inside
+from ptl_cli.results.journalled_folder import Save
 from ptl_cli.results.output_file import relative_name
 from ptl_cli.results.records import RECTIFIED, VERSION, is_rectified, read_rectified
 from ptl_cli.results.result_folder import (
@@ -30,7 +31,6 @@ from ptl_cli.results.result_folder import (
     Done,
     Job,
     ResultFolder,
-    Save,
     Task,
     checksum_of,
     open_result_folder,

@@ -38,7 +38,7 @@ _BORDERS = {None: _COLOUR, "reflect": _REFLECT, "edge": _EDGE, "crop": _EDGE}
 _TILE_VALUES = 4 * _TILE  # the most in a tile whose blocks have several pixels
 _IDENTITY = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)
 _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
-_NOWHERE, _OUTSIDE = np.float32(np.nan), np.uint32(2**32 - 1)  # as a coordinate, and an offset
+_NOWHERE = np.float32(np.nan)
 
 share_with_kernels(FUNCTIONS)
 
@@ -170,18 +170,20 @@ def _warp_masks(
     source, target = (masks.shape[3], masks.shape[2]), (warped.shape[3], warped.shape[2])
     pixels = target[0] * target[1]
     places, points = on_stack((2, _TILE), np.float32), on_stack((2, _TILE), np.float32)
-    offsets = on_stack((_TILE,), np.uint32)
+    offsets, is_inside = on_stack((_TILE,), np.uint32), on_stack((_TILE,), np.uint8)
     for number in range(len(masks)):
         inverse = plan_warp(_rows(matrices[number]), source, target, False)[0]
         for first in range(0, pixels, _TILE):
             count = min(pixels - first, _TILE)
             _place_tile(places, first, count, target[0])
             _project(points, places, count, inverse, (0.0, 0.0), source, border)
-            _find_nearest(offsets, points, count, source)
+            _find_nearest(offsets, is_inside, points, count, source)
             for plane in range(masks.shape[1]):
                 output, mask = flat(warped[number, plane])[first:], flat(masks[number, plane])
                 for t in range(count):
-                    output[t] = fill if offsets[t] == _OUTSIDE else mask[offsets[t]]
+                    output[t] = mask[offsets[t]]
+                for t in range(count):  # apart, so that neither loop has a branch
+                    output[t] = output[t] if is_inside[t] else fill
 
 
 @helper
@@ -299,14 +301,16 @@ def _find_neighbours(
 
 
 @helper
-def _find_nearest(offsets: np.ndarray, points: np.ndarray, count: int, source: Sides) -> None:
-    """Tabulate the offset of the input pixel that each point lies in."""
+def _find_nearest(
+    offsets: np.ndarray, is_inside: np.ndarray, points: np.ndarray, count: int, source: Sides
+) -> None:
+    """Tabulate the offset of the input pixel nearest to each point, and whether it lies in that."""
     right, bottom = np.float32(source[0] - 1), np.float32(source[1] - 1)
     for t in range(_whole_vectors(count)):
         u, v = np.rint(points[0, t]), np.rint(points[1, t])
         column, row = _clamped(u, right), _clamped(v, bottom)
-        offset = np.uint32(np.int32(row) * np.int32(source[0]) + np.int32(column))
-        offsets[t] = offset if (column == u) & (row == v) else _OUTSIDE
+        offsets[t] = np.int32(row) * np.int32(source[0]) + np.int32(column)
+        is_inside[t] = (column == u) & (row == v)
 
 
 @helper

@@ -27,27 +27,14 @@ def page(size):
     return as_photo(photos.page_photo(RNG, (1000, 750), is_tidy=True).pixels, size)
 
 
-def augmenting(shape, dtype=np.uint8, mask=False, boxes=0):
-    import albumentations
+def augmenting(shape, **options):
     import torch
-    from torchvision import tv_tensors
+    from random_homography import calls
 
-    pixels = RNG.integers(0, 256, shape).astype(dtype)
-    theirs, ours = {"image": pixels}, [tv_tensors.Image(torch.from_numpy(pixels).permute(2, 0, 1))]
-    peer = albumentations.Perspective(p=1)
-    if mask:
-        theirs["mask"] = RNG.integers(0, 9, shape[:2], np.uint8)
-        ours.append(tv_tensors.Mask(theirs["mask"]))
-    if boxes:
-        theirs["bboxes"] = np.sort(RNG.uniform(0, shape[0], (boxes, 2, 2)), axis=1).reshape(-1, 4)
-        ours.append(
-            tv_tensors.BoundingBoxes(theirs["bboxes"], format="XYXY", canvas_size=shape[:2])
-        )
-        peer = albumentations.Compose([peer], albumentations.BboxParams("pascal_voc"))
-    warp = ptl_cli.RandomHomography()
+    peer, ours, *_ = calls(shape, **options)
     torch.manual_seed(0)
     # Each call has another pose, and so more or less filtering.
-    return lambda: warp(*ours), "Albumentations", lambda: peer(**theirs)
+    return ours, "Albumentations", peer
 
 
 def adapting(*shape):
@@ -100,8 +87,8 @@ CASES = {
     "`RandomHomography`, 641 x 481": lambda: augmenting((481, 641, 3)),
     "the same, with a mask": lambda: augmenting((481, 641, 3), mask=True),
     "the same, with 50 boxes": lambda: augmenting((481, 641, 3), boxes=50),
-    "the same, in floats": lambda: augmenting((481, 641, 3), np.float32),
-    "257 x 255, with 13 channels of floats": lambda: augmenting((255, 257, 13), np.float32),
+    "the same, in floats": lambda: augmenting((481, 641, 3), dtype=np.float32),
+    "257 x 255, with 13 channels of floats": lambda: augmenting((255, 257, 13), dtype=np.float32),
     "12 MP": lambda: augmenting((3000, 4000, 3)),
     "`AdaptivePerspectiveLayer` and its gradients, 128x1x28x28": lambda: adapting(128, 1, 28, 28),
     "1x3x224x224": lambda: adapting(1, 3, 224, 224),

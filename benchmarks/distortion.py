@@ -80,7 +80,6 @@ def in_memory(count, side, channels):
         best_seconds(lambda: list(map(vision, tensor)), 2),
         batched(ours, tensor),
         batched(ours, floats),
-        best_seconds(lambda: list(map(ours, tensor)), 2),
     ]
     return [count / one for one in seconds]
 
@@ -90,8 +89,8 @@ def memory_table():
 
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
-    columns = "kornia | Albumentations | torchvision | ptl: bytes | floats | one at a time"
-    print(f"| images a second, on one core | {columns} |\n{'|---' * 7}|")
+    columns = "kornia | Albumentations | torchvision | ptl: bytes | floats"
+    print(f"| images a second, on one core | {columns} |\n{'|---' * 6}|")
     for count, side, channels in ((2048, 28, 1), (2048, 32, 3), (128, 224, 3), (16, 1001, 3)):
         speeds = " | ".join(f"{one:,.0f}" for one in in_memory(count, side, channels))
         print(f"| {side} px, {channels} channels | {speeds} |")

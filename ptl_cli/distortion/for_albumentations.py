@@ -9,7 +9,7 @@ from albumentations.core.type_definitions import ALL_TARGETS
 from ptl_cli.distortion.random_homography import RandomHomography
 from ptl_cli.distortion.samples import Part, Role
 from ptl_cli.errors import InputError
-from ptl_cli.geometry.homography import Size, local_affine
+from ptl_cli.geometry.homography import Size, cross, project
 
 # Albumentations' kinds of target, each with its role and its number of leading axes.
 _TARGETS: dict[str, tuple[Role, int]] = {
@@ -25,6 +25,8 @@ _TARGETS: dict[str, tuple[Role, int]] = {
     "keypoints": ("keypoints", 0),
 }
 _ANGLE, _SCALE = 3, 4  # columns of a keypoint, after x, y and z
+_STEP = 1e-3  # pixels, over which the warp is measured around a keypoint
+_TURN = np.array([[0, 1], [-1, 0]])  # by a right angle
 
 
 class AlbumentationsHomography(albumentations.DualTransform):
@@ -83,11 +85,13 @@ def _pieces(value: Any, role: Role, axes: int) -> list[Part]:
 
 def _with_angles_and_scales(moved: np.ndarray, given: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """Turn and scale each keypoint as the warp does around it. Angles are anticlockwise."""
-    for row, old in zip(moved, given, strict=True):
-        if len(row) > _SCALE:
-            local = local_affine(matrix, old[:2])
-            right, down = local @ (np.cos(old[_ANGLE]), -np.sin(old[_ANGLE]))
-            # The second remainder catches an angle that rounding has brought up to a full turn.
-            row[_ANGLE] = np.float32(np.arctan2(-down, right) % (2 * np.pi)) % np.float32(2 * np.pi)
-            row[_SCALE] *= np.sqrt(abs(np.linalg.det(local)))
+    if moved.shape[1] <= _SCALE:
+        return moved
+    points, angles = given[:, :2].astype(float), given[:, _ANGLE]
+    step = _STEP * np.column_stack([np.cos(angles), -np.sin(angles)])
+    here, ahead, aside = project(matrix, np.stack([points, points + step, points + step @ _TURN]))
+    along, across = np.nan_to_num([ahead - here, aside - here]) / _STEP
+    turned = np.float32(np.arctan2(-along[:, 1], along[:, 0]) % (2 * np.pi))
+    moved[:, _ANGLE] = turned % np.float32(2 * np.pi)  # in case it was rounded up to a full turn
+    moved[:, _SCALE] *= np.sqrt(abs(cross(along, across)))
     return moved

@@ -230,6 +230,9 @@ class Framed(Poses):
     def output_size(self, size: Size) -> Size:
         return self.kind.output_size(size)
 
+    def may_show_horizon(self) -> bool:
+        return self.kind.may_show_horizon()
+
 
 def check_strength(strength: float) -> None:
     if not 0 <= strength < 1:

@@ -167,12 +167,18 @@ def _warp(
     else:
         if reduction > 1:
             reduced = Size(*(math.ceil(side / reduction) for side in full))
-            image = np.atleast_3d(cv2.resize(image, reduced, interpolation=cv2.INTER_AREA))
+            image = _shrunk(image, reduced)
             matrix = matrix @ resize_matrix(reduced, full)
             _, samples, _ = plan_warp(matrix.tolist(), reduced, size, antialias)
         _average_samples(warped, image, matrix, mode, border, *samples)
     if shows_horizon(inverse[2], size):
-        warped[_beyond(inverse[2], size)] = image.mean(axis=(0, 1)) if mode else border
+        warped[_beyond(inverse[2], size)] = image.mean((0, 1), float) if mode else border
+
+
+def _shrunk(image: np.ndarray, size: Size) -> np.ndarray:
+    """Average the image down to `size`, which OpenCV does for at most four channels at a time."""
+    groups = (image[..., first : first + 4] for first in range(0, image.shape[2], 4))
+    return np.dstack([cv2.resize(group, size, interpolation=cv2.INTER_AREA) for group in groups])
 
 
 def _resample(

@@ -88,6 +88,12 @@ def test_the_compiled_warp_agrees_with_opencv_at_any_size(fill, dtype, channels,
         np.testing.assert_allclose(np.float32(compiled), plain, atol=1 if dtype == "u1" else 0.1)
 
 
+def test_many_channels_can_shrink_far():
+    image = np.tile(np.arange(5, dtype=np.float32), (90, 70, 1))
+    warped = warp_image(image, affine(0.07), fill="edge")
+    np.testing.assert_allclose(warped, image, atol=1e-4)
+
+
 def test_a_fill_of_nan_stays_outside():
     image = np.ones((1, 1, 20, 40, 1), np.float32)
     warped = warp_planes(image, affine(1, np.array([[5, 0]])), Size(40, 20), np.nan, "compiled")

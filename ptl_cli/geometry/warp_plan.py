@@ -45,7 +45,8 @@ def plan_warp(
 def shows_horizon(horizon: Row, target: Sides) -> bool:
     """Whether part of the output may lie beyond the horizon, which is the inverse's last row."""
     across, down, constant = horizon
-    return min(across * target[0], 0) + min(down * target[1], 0) + constant <= 0
+    at_top_left = constant - (across + down) / 2  # of the frame, half a pixel before the first
+    return at_top_left + min(across * target[0], 0) + min(down * target[1], 0) <= 0
 
 
 def _samples(span: float) -> int:

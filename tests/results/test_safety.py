@@ -35,8 +35,9 @@ def meanwhile(monkeypatch):
     def arrange(action):
         waiting = [action]
         for owner, name in ((Rectifier, "__call__"), (Distorter, "distort")):
+            method = getattr(owner, name)
 
-            def wrapped(*arguments, original=getattr(owner, name)):
+            def wrapped(*arguments, original=method):
                 result = original(*arguments)
                 while waiting:
                     waiting.pop()()

@@ -9,7 +9,7 @@ import typer
 from ptl_cli.cli.console import exit_status, note, report, working
 from ptl_cli.cli.options import Fill, Jobs, Json, Overwrite, Resume, examples
 from ptl_cli.progress import MOST_FAILURES_NAMED
-from ptl_cli.rectification.options import FitOptions, Motion, Search, Solver
+from ptl_cli.rectification.options import FitOptions, Motion, Paper, Rotation, Search, Solver
 from ptl_cli.text import page_name
 from ptl_cli.workflows.rectify.request import Recipe, Request
 
@@ -84,6 +84,29 @@ def rectify(
         ),
     ] = None,
     fill: Fill = None,
+    rotate: Annotated[
+        Rotation | None, typer.Option(help="A quarter turn, clockwise.  [default: none]")
+    ] = None,
+    paper: Annotated[
+        Paper | None, typer.Option(help="Fit every result on a sheet of this size.")
+    ] = None,
+    dpi: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="The output's resolution.  [default: keep the detail]"),
+    ] = None,
+    quality: Annotated[
+        int | None,
+        typer.Option(
+            min=1, max=100, metavar="N", help="Of JPEG and other lossy outputs.  [default: 95]"
+        ),
+    ] = None,
+    keep_metadata: Annotated[
+        bool, typer.Option("--keep-metadata", help="Keep the date and the copyright.")
+    ] = False,
+    only_page: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Work on this page of the input; copy the others."),
+    ] = None,
     format: Annotated[
         str | None,
         typer.Option(metavar="png|jpg|...", help="Of the outputs.  [default: each input's]"),
@@ -99,7 +122,13 @@ def rectify(
     """Straighten crooked photos, or lay them on a reference."""
     fit = FitOptions(motion, solver, stack)
     recipe = Recipe(
-        reference, page, mask, fit, shared, corners, aspect, using, scale, fill, format, method
+        *(reference, page, mask, fit, shared, corners, aspect, using, scale, fill, format, method),
+        rotate=rotate,
+        paper=paper,
+        dpi=dpi,
+        quality=quality,
+        keep_metadata=keep_metadata,
+        only_page=only_page,
     )
     from ptl_cli.results.records import VERSION
     from ptl_cli.workflows.rectify.job import rectify_files
@@ -120,9 +149,8 @@ def rectify(
 
 
 def _summary(outcome: "RectifyOutcome", failures: list[dict[str, Any]]) -> list[str]:
-    lines = [f"Failed: {_failure(entry)}" for entry in failures[:MOST_FAILURES_NAMED]]
-    if len(failures) > MOST_FAILURES_NAMED:
-        lines.append(f"...and {len(failures) - MOST_FAILURES_NAMED:,} more, which --json lists")
+    kept = [entry for entry in outcome.results if entry["matrix"] and entry["reason"]]
+    lines = [*_listed("Failed", failures), *_listed("Kept", kept)]
     first, done = outcome.results[0], len(outcome.results) - len(failures)
     if len(outcome.results) > 1:
         counts = Counter(entry["status"] for entry in outcome.results)
@@ -131,9 +159,9 @@ def _summary(outcome: "RectifyOutcome", failures: list[dict[str, Any]]) -> list[
         lines.append(tally + (f"; wrote {outcome.output}" if done else ""))
     elif done:
         lines.append(f"Wrote {first['output']}")
-        if first["status"] == "unchanged":
+        if first["status"] == "unchanged" and not kept:
             lines.append("It was already straight, so it is unchanged")
-        elif first["method"] in _FOUND_BY:
+        elif first["method"] in _FOUND_BY and first["confidence"] is not None:
             found_by = _FOUND_BY[first["method"]]
             lines.append(f"Straightened by {found_by}, with confidence {first['confidence']:.2f}")
         elif None not in (first.get("mse_before"), first.get("mse_after")):
@@ -144,6 +172,16 @@ def _summary(outcome: "RectifyOutcome", failures: list[dict[str, Any]]) -> list[
     return lines
 
 
-def _failure(entry: dict[str, Any]) -> str:
-    name = page_name(entry["file"], entry.get("page"))
-    return f"{name}: {entry['reason'].removeprefix(f'{name}: ')}"
+def _listed(heading: str, entries: list[dict[str, Any]]) -> list[str]:
+    lines = [f"{heading}: {_with_reason(entry)}" for entry in entries[:MOST_FAILURES_NAMED]]
+    if len(entries) > MOST_FAILURES_NAMED:
+        lines.append(f"...and {len(entries) - MOST_FAILURES_NAMED:,} more, which --json lists")
+    return lines
+
+
+def _with_reason(entry: dict[str, Any]) -> str:
+    reason = entry["reason"].removeprefix(f"{entry['file']}: ")
+    line = f"{page_name(entry['file'], entry.get('page'))}: {reason}"
+    if entry["status"] == "failed" and "output_page" in entry:
+        line += f". It stays as it was, on page {entry['output_page']} of {entry['output']}"
+    return line

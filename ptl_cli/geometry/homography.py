@@ -108,6 +108,11 @@ def rotation(radians: np.ndarray | float) -> np.ndarray:
     return np.stack([np.stack([cos, -sin], axis=-1), np.stack([sin, cos], axis=-1)], axis=-2)
 
 
+def unit_turns(count: int) -> np.ndarray:
+    """The matrix that turns the unit square clockwise onto itself, by so many quarters."""
+    return np.linalg.matrix_power(np.array([[0.0, -1, 1], [1, 0, 0], [0, 0, 1]]), count % 4)
+
+
 def resize_matrix(source: Size, target: Size) -> np.ndarray:
     """The matrix of `cv2.resize`."""
     scales = np.divide(target, source)

@@ -10,6 +10,8 @@ from ptl_cli.images.bands import PREMULTIPLIED, BandLayout
 from ptl_cli.images.picture import white_level
 
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = range(3)  # TIFF's photometric interpretations
+# TIFF's compressions: JPEG 2000, WebP, JPEG XL, PNG and LERC.
+_NOT_IN_PILLOW = (33003, 33004, 33005, 34712, 34927, 50001, 50002, 52546, 34933, 34887)
 
 
 def deep_colour(file: ImageFile.ImageFile, data: bytes) -> np.ndarray | None:
@@ -43,7 +45,8 @@ def is_deep_tiff(page: Any) -> bool:
     """Whether a tifffile page is one for `deep_tiff`, rather than for Pillow."""
     is_plain = page.photometric in (_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB)
     is_deep = np.max(page.bitspersample) > 8 or page.dtype == np.int8
-    return is_plain and (is_deep or bool(BandLayout.of(page).extra))
+    is_foreign = page.compression in _NOT_IN_PILLOW
+    return is_plain and (is_deep or is_foreign or bool(BandLayout.of(page).extra))
 
 
 def deep_tiff(page: Any) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ptl_cli.errors import InputError
 
-MOST_PIXELS = 250_000_000  # in all the pages of a file
+MOST_PIXELS = 250_000_000  # in a page, or in all the pages that are read at once
 
 
 class Format(NamedTuple):
@@ -16,6 +16,10 @@ class Format(NamedTuple):
     deep: bool = False  # 16 bits a sample
     pages: bool = False
     profile: bool = True
+
+    @property
+    def is_lossy(self) -> bool:
+        return self.name in ("JPEG", "WEBP", "AVIF", "HEIF", "PDF")
 
 
 _SUFFIXES = {
@@ -42,6 +46,15 @@ def format_of(path: Path | str) -> Format:
     if (kind := FORMATS.get(_suffix(str(path)))) is None:
         raise InputError(f"{path}: not the name of an image; end it in .png, .jpg or .tif")
     return kind
+
+
+def check_size(pixels: float, path: Path, whole: str = "file") -> None:
+    if pixels > MOST_PIXELS:
+        raise too_large(path, whole)
+
+
+def too_large(path: Path, whole: str = "file", most: int = MOST_PIXELS) -> InputError:
+    return InputError(f"{path}: over the limit of {most // 10**6} megapixels a {whole}")
 
 
 def _suffix(name: str) -> str:

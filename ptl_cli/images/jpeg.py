@@ -52,11 +52,11 @@ def decode(data: bytes, is_grey: bool = False) -> np.ndarray:
     return np.asarray(Image.open(io.BytesIO(data)))
 
 
-def encode(page: Picture) -> bytes:
+def encode(page: Picture, quality: int | None = None) -> bytes:
     """Without its profile."""
     pixels = page.pixels
     in_order = pixels if pixels.shape[2] == 1 else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
-    is_done, data = cv2.imencode(".jpg", in_order, (cv2.IMWRITE_JPEG_QUALITY, QUALITY))
+    is_done, data = cv2.imencode(".jpg", in_order, (cv2.IMWRITE_JPEG_QUALITY, quality or QUALITY))
     if not is_done:
         raise ValueError("its sides may be at most 65,500 px")
     if page.dpi and max(page.dpi) < 2**16:

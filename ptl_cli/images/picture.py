@@ -21,6 +21,22 @@ class Indexing(NamedTuple):
     transparency: object
 
 
+class Credits(NamedTuple):
+    """The metadata that a user may ask to keep."""
+
+    date: str | None = None  # as EXIF writes it: "2024:05:17 09:30:00"
+    copyright: str | None = None
+
+
+class Stored(NamedTuple):
+    """How a page was held in its file. Writers ignore it, so a warp need not update it."""
+
+    format: str | None = None  # Pillow's name for it
+    mode: str | None = None  # also Pillow's, such as "1" for black and white
+    orientation: int = 1  # EXIF's
+    credits: Credits | None = None
+
+
 @dataclass(frozen=True)
 class Picture:
     """One upright page. Of the file's metadata it keeps only what changes how it is seen."""
@@ -37,6 +53,7 @@ class Picture:
     # A TIFF's (H, W, K) bands that no viewer shows. Whatever moves `pixels` must move these too.
     extra_bands: np.ndarray | None = None
     band_layout: BandLayout | None = None  # of such a TIFF. A mask has all its bands in `pixels`
+    stored: Stored = Stored()  # noqa: RUF009
 
     def shown(self) -> np.ndarray:
         """What a viewer shows: opaque sRGB or grey, as float32 in 0..1."""

@@ -1,4 +1,4 @@
-"""The one image writer. It keeps all that the format can hold, and never writes EXIF data."""
+"""The one image writer. It keeps all that the format can hold, and no EXIF data unless asked."""
 
 import io
 import logging
@@ -13,10 +13,13 @@ import numpy as np
 from PIL import Image
 
 from ptl_cli.errors import InputError
-from ptl_cli.images import jpeg, png
+from ptl_cli.geometry.homography import Size
+from ptl_cli.images import jpeg, metadata, pdf_images, png
 from ptl_cli.images.bands import ALPHA, UNSPECIFIED, BandLayout
-from ptl_cli.images.formats import FORMATS, Format, enable_heif, format_of
+from ptl_cli.images.formats import Format, enable_heif, format_of
+from ptl_cli.images.pdf_read import paper_points
 from ptl_cli.images.picture import (
+    Credits,
     Picture,
     has_alpha,
     over_background,
@@ -24,7 +27,6 @@ from ptl_cli.images.picture import (
     to_unit,
     with_channels,
 )
-from ptl_cli.images.read import PDF_DPI
 from ptl_cli.results.files import Name, write_file
 from ptl_cli.results.output_file import OutputImage
 
@@ -35,7 +37,6 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "AVIF": {"quality": 90},
     "HEIF": {"quality": 90},
     "GIF": {"disposal": 2},
-    "PDF": {"quality": 95, "resolution": PDF_DPI, "creationDate": None, "modDate": None},
 }
 
 
@@ -56,42 +57,49 @@ class OutputFigure(OutputImage):
         return self.write(encode_pages(self.path, [figure]))
 
 
-def append_to_pdf(path: Path, page: Picture) -> None:
-    """Adds a page, or starts the file. Unlike `write_pages`, it needs only that one in memory."""
-    image = Image.fromarray(_squeezed(_fitted(page, FORMATS[".pdf"]).pixels))
-    image.save(
-        path,
-        "PDF",
-        append=path.exists(),
-        dpi=page.dpi or (PDF_DPI, PDF_DPI),
-        title=None,
-        **_OPTIONS["PDF"],
-    )
-
-
-def encode_pages(path: Path | str, pages: Sequence[Picture]) -> bytes:
-    """The bytes of a file named `path`."""
+def encode_pages(
+    path: Path | str,
+    pages: Sequence[Picture],
+    quality: int | None = None,
+    credits: Credits | None = None,
+) -> bytes:
+    """Return the bytes of a file named `path`. `quality`, from 1 to 100, is for lossy formats."""
     kind = format_of(path)
     if len(pages) > 1 and not _holds(kind, pages):
         raise InputError(f"{path}: {kind.name} cannot hold these {len(pages)} pages; write a .tif")
     if kind.name == "HEIF":
         enable_heif(path)
-    pages = [_fitted(page, kind) for page in pages]
+    pages, exif = [fitted(page, kind) for page in pages], metadata.exif_block(credits)
     try:
-        if kind.name == "TIFF" and not pages[0].indexing:
-            return _encode_tiff(pages)
-        if kind.name == "JPEG" and not pages[0].profile:
-            return jpeg.encode(pages[0])
-        if kind.name == "PNG" and _is_plain_png(pages):
-            return png.encode(pages[0])
-        if pages[0].pixels.dtype != np.uint8:  # which Pillow cannot write in colour
-            return cv2.imencode(".pnm", pages[0].pixels[..., ::-1])[1].tobytes()
-        data = _encode_with_pillow(pages, kind)
-        return png.with_gamma(data, pages[0].gamma) if kind.name == "PNG" else data
+        data = _encoded(pages, kind, quality, exif)
+        return (exif and metadata.with_only(exif, data, kind.name)) or data
     except (OSError, ValueError, cv2.error) as error:
         raise InputError(
             f"{path}: cannot be written as {kind.name} ({error}); write a .tif"
         ) from error
+
+
+def _encoded(pages: Sequence[Picture], kind: Format, quality: int | None, exif: bytes) -> bytes:
+    if kind.name == "PDF":
+        return _encode_pdf(pages, quality)
+    if kind.name == "TIFF" and not pages[0].indexing:
+        return _encode_tiff(pages)
+    if kind.name == "JPEG" and not pages[0].profile:
+        return jpeg.encode(pages[0], quality)
+    if kind.name == "PNG" and _is_plain_png(pages):
+        return png.encode(pages[0])
+    if pages[0].pixels.dtype != np.uint8:  # which Pillow cannot write in colour
+        return cv2.imencode(".pnm", pages[0].pixels[..., ::-1])[1].tobytes()
+    data = _encode_with_pillow(pages, kind, quality, exif)
+    return png.with_gamma(data, pages[0].gamma) if kind.name == "PNG" else data
+
+
+def _encode_pdf(pages: Sequence[Picture], quality: int | None) -> bytes:
+    from ptl_cli.images.pdf_write import Placement, Sheet, pdf_blocks
+
+    sizes = (paper_points(Size.of(page.pixels), page.dpi) for page in pages)
+    images = (pdf_images.as_jpeg(page, quality) for page in pages)
+    return b"".join(pdf_blocks(map(Sheet, map(Placement, sizes), images)))
 
 
 def _holds(kind: Format, pages: Sequence[Picture]) -> bool:
@@ -115,7 +123,8 @@ def _is_plain_png(pages: Sequence[Picture]) -> bool:
     return len(pages) == 1 and not pages[0].indexing and not is_grey_with_alpha
 
 
-def _fitted(page: Picture, kind: Format) -> Picture:
+def fitted(page: Picture, kind: Format) -> Picture:
+    """Reduce the page to the depth, alpha and colours that the format can hold."""
     if kind.name == "TIFF":
         return page
     if page.band_layout:
@@ -135,14 +144,20 @@ def _fitted(page: Picture, kind: Format) -> Picture:
     return page if pixels is page.pixels else replace(page, pixels=pixels)
 
 
-def _encode_with_pillow(pages: Sequence[Picture], kind: Format) -> bytes:
+def _encode_with_pillow(
+    pages: Sequence[Picture], kind: Format, quality: int | None, exif: bytes
+) -> bytes:
     first, *others = map(_as_pillow, pages)
     if others and any(has_alpha(page.pixels) for page in pages):  # the first decides for all
         first = first.convert("RGBA")
     options = {**_OPTIONS.get(kind.name, {}), "icc_profile": pages[0].profile}
     if pages[0].dpi:
         options["dpi"] = pages[0].dpi
-    if pages[0].is_lossless and kind.name == "WEBP":
+    if exif and kind.name in ("HEIF", "AVIF"):  # to which it cannot be added afterwards
+        options["exif"] = b"Exif\0\0" + exif
+    if quality and kind.is_lossy:
+        options["quality"] = quality
+    elif pages[0].is_lossless and kind.name == "WEBP":
         options |= {"lossless": True, "quality": 50}
     if pages[0].indexing:  # a short palette would otherwise cut the indices short, or reorder them
         options |= {"bits": 8} if pages[0].indexing.palette else {}

@@ -1,6 +1,7 @@
 """From names (files, folders, sets, `SET:SPLIT` and `SET:SPLIT:N`) to the images that they mean."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -87,8 +88,13 @@ def open_collection(name: str, output: Path | None = None, has_classes: bool = F
     return found
 
 
-def gather_items(names: Sequence[str], output: Path | None = None) -> list[Item]:
-    """List the images of several names, with places under the deepest folder that has them all."""
+def gather_items(
+    names: Sequence[str], output: Path | None = None, in_natural_order: bool = False
+) -> list[Item]:
+    """List the images of several names, with places under the deepest folder that has them all.
+
+    In natural order, a folder's `p2` comes before its `p10`. The names keep their own order.
+    """
     names = list(dict.fromkeys(names))
     if len(names) > 1 and (sets := [name for name in names if kind_of(name) == "set"]):
         raise InputError(f"{sets[0]} is a data set, which must be the only input")
@@ -98,11 +104,23 @@ def gather_items(names: Sequence[str], output: Path | None = None) -> list[Item]
     items: dict[str, Item] = {}
     for collection in collections:
         note_left_out(collection.others)
+        if in_natural_order:
+            collection.images.sort(key=_natural_key)
         above = roots[collection].relative_to(top).parts if collection in roots else ()
         for item in collection.items():
             item = replace(item, place="/".join([*above, item.place])) if above else item
             items[item.place] = item
     return list(items.values())
+
+
+def _natural_key(name: str) -> list[tuple[list[str | int], str]]:
+    """Compare numbers by value and letters without case, and put `p1.jpg` before `p1-2.jpg`."""
+    *folders, file = name.split("/")
+    runs = [re.split(r"(\d+)", part.casefold()) for part in (*folders, os.path.splitext(file)[0])]
+    return [
+        ([int(run) if number % 2 else run for number, run in enumerate(own)], part)
+        for own, part in zip(runs, (*folders, file), strict=True)
+    ]
 
 
 def paths_read(names: Sequence[str]) -> Iterator[str]:

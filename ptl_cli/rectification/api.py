@@ -8,16 +8,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ptl_cli.errors import InputError, require_choice
+from ptl_cli.images.picture import Picture
 from ptl_cli.rectification.corners import check_corners
-from ptl_cli.rectification.guides import ByReference, Guide, output_options, rectify_pixels
+from ptl_cli.rectification.finishing import drawn, upright
+from ptl_cli.rectification.guides import ByReference, Guide, fit_picture
+from ptl_cli.rectification.methods import OutputOptions
 from ptl_cli.rectification.options import (
     FitOptions,
     Motion,
+    Paper,
     Scale,
     Search,
     Solver,
     check_combination,
 )
+from ptl_cli.rectification.paper import on_paper
 from ptl_cli.rectification.reference.align import align
 from ptl_cli.rectification.reference.prepared import Prepared, counted_pixels
 from ptl_cli.rectification.result import Rectified
@@ -36,6 +41,11 @@ def rectify(
     aspect: str | float | None = None,
     scale: Scale = 1.0,
     focal_length: float | None = None,
+    fill: str | None = None,
+    rotate: str | int = "none",
+    paper: Paper | None = None,
+    dpi: float | None = None,
+    input_dpi: float | tuple[float, float] | None = None,
 ) -> Rectified:
     """Straighten `image`: by what it shows, onto a `reference`, or from four `corners`.
 
@@ -48,29 +58,49 @@ def rectify(
         aspect: of a page: "a4", "letter", "W:H" or width over height. By default it is estimated.
         scale: the output's size over the reference's; "auto" keeps the image's detail.
         focal_length: the lens's, in 35 mm terms, if known and the photo is not cropped.
+        fill: the colour for what the image does not cover, such as "white" or "#ff8800".
+        rotate: "none", or a clockwise turn of 90, 180 or 270 degrees. It is part of the `matrix`.
+        paper: "a4" or "letter". The result is centred on such a sheet, with white margins.
+        dpi: the output's resolution, to which it is resampled.
+        input_dpi: the image's, if it is a scan. A fax has two: across and down.
 
     Returns:
         A result whose `status` is "ok", "unchanged" (it was straight) or "failed" (see `reason`).
     """
     pixels, fit = _as_pixels(image, "image"), FitOptions(motion, solver, stack)
     require_choice("method", method, get_args(Search))
-    named = {"reference": reference, "corners": corners, "mask": mask, "aspect": aspect}
+    named = {"reference": reference, "corners": corners, "mask": mask, "aspect": aspect, "dpi": dpi}
+    named["scale"] = None if scale == 1 else scale
     given = [name for name, value in named.items() if value is not None]
     check_combination([*given, *fit.given, *["method"] * (method != "auto")], method == "lines")
     if focal_length is not None and not 0 < focal_length < 10_000:
         raise InputError(f"focal_length must be in millimetres, such as 26; got {focal_length!r}")
+    options = OutputOptions.parse(scale, fill, aspect, rotate, paper, dpi)
+    picture = Picture(pixels, dpi=_as_dpi(input_dpi), focal_length=focal_length)
 
     guide: Guide = method
     if reference is not None:
         counted = None if mask is None else counted_pixels(_as_pixels(mask, "mask"))
-        prepared = Prepared(_as_pixels(reference, "reference"), counted)
-        guide = ByReference([prepared], partial(align, options=fit))
+        target = Picture(_as_pixels(reference, "reference"))
+        prepared = Prepared(target.pixels, counted)
+        guide = ByReference([target], [prepared], partial(align, options=fit))
     elif corners is not None:
         guide = check_corners(corners)
-    result = rectify_pixels(pixels, guide, output_options(scale, aspect), focal_length)
-    if result.image is not None and np.ndim(image) == 2:
-        return replace(result, image=result.image[..., 0])
-    return result
+    result = fit_picture(picture, guide, options)[0]
+    if result.matrix is None:
+        return result
+    result = on_paper(upright(result, picture, options), options)
+    new = pixels.copy() if result.was_straight else drawn(result, picture).pixels
+    return replace(result, image=new[..., 0] if np.ndim(image) == 2 else new)
+
+
+def _as_dpi(given: float | tuple[float, float] | None) -> tuple[float, float] | None:
+    if given is None:
+        return None
+    values = np.ravel(given)
+    if values.size > 2 or values.dtype.kind not in "iuf" or not 1 < min(values, default=0) < 1e5:
+        raise InputError(f"input_dpi must be one or two resolutions, such as 300; got {given!r}")
+    return float(values[0]), float(values[-1])
 
 
 def _as_pixels(image: ArrayLike, name: str) -> np.ndarray:

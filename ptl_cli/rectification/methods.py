@@ -1,27 +1,28 @@
-"""The ways to rectify one image, from its (H, W, C) pixels to a result."""
+"""The ways to rectify one image, from its (H, W, C) pixels to a matrix and a frame."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import cv2
 import numpy as np
 
-from ptl_cli.errors import InputError
+from ptl_cli.errors import InputError, require_choice
 from ptl_cli.geometry.camera import Camera
 from ptl_cli.geometry.homography import Size, affine, local_affine, project, rescaled, resize_matrix
 from ptl_cli.geometry.polygons import area, overlap
-from ptl_cli.images.colours import Colour, as_pixel
+from ptl_cli.images.colours import Colour, parse_colour
 from ptl_cli.images.formats import MOST_PIXELS
-from ptl_cli.images.warp import warp_image
-from ptl_cli.rectification.corners import rectangle_from_corners
-from ptl_cli.rectification.options import Scale
+from ptl_cli.rectification.corners import PAPERS, check_aspect, rectangle_from_corners
+from ptl_cli.rectification.options import Scale, parse_rotation, parse_scale
 from ptl_cli.rectification.reference.overlay import Pair
 from ptl_cli.rectification.reference.prepared import Prepared
 from ptl_cli.rectification.reference.search import Alignment
 from ptl_cli.rectification.result import Rectified
 
 _LARGEST_AUTO_AREA = 4  # times the input's, for a close-up of a small part of the reference
+_MOST_DPI = 10_000
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,34 @@ class OutputOptions:
     scale: Scale = 1.0
     fill: Colour | None = None
     aspect: str | float | None = None  # of a page: a paper's name, or width over height
+    rotate: int | Literal["auto"] = 0  # in degrees, clockwise
+    paper: str | None = None
+    dpi: float | None = None
+    keeps_frame: bool = False  # whether a turned scan keeps its page size, as one in a PDF should
+
+    @classmethod
+    def parse(
+        cls,
+        scale: str | float,
+        fill: str | None,
+        aspect: str | float | None,
+        rotate: str | int,
+        paper: str | None,
+        dpi: float | None,
+    ) -> Self:
+        """Check what the user gave."""
+        if paper is not None:
+            require_choice("paper", paper, PAPERS)
+        if dpi is not None and not 1 < dpi <= _MOST_DPI:
+            raise InputError(f"the dpi must be above 1 and at most {_MOST_DPI:,}, got {dpi!r}")
+        return cls(
+            parse_scale(scale),
+            None if fill is None else parse_colour(fill),
+            None if aspect is None else check_aspect(aspect),
+            parse_rotation(rotate),
+            paper,
+            dpi,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +88,7 @@ def onto_reference(
     matrix = np.linalg.inv(fit.image_from_reference)
     stages = [rescaled(np.linalg.pinv(stage)) for stage in fit.stages]
     result = replace(result, mse_after=_mse(image, reference, matrix), stages=stages)
-    return drawn(result, pixels, matrix, reference.size, look)
+    return placed(result, pixels, matrix, reference.size, look)
 
 
 def from_corners(
@@ -71,7 +100,7 @@ def from_corners(
         raise InputError(
             f"the corners lie outside the image, which is {size.width} x {size.height} px"
         )
-    return drawn(Rectified("corners", size, corners=corners), pixels, matrix, rectangle, look)
+    return placed(Rectified("corners", size, corners=corners), pixels, matrix, rectangle, look)
 
 
 def from_saved(pixels: np.ndarray, saved: SavedFit, look: OutputOptions) -> Rectified:
@@ -83,24 +112,38 @@ def from_saved(pixels: np.ndarray, saved: SavedFit, look: OutputOptions) -> Rect
         return replace(
             result, reason="the fit is for images of {} px, and this is {}".format(*sizes)
         )
-    return drawn(
+    return placed(
         result, pixels, saved.matrix @ resize_matrix(size, fitted), saved.size or fitted, look
     )
 
 
-def drawn(
+def placed(
     result: Rectified, pixels: np.ndarray, matrix: np.ndarray, frame: Size, look: OutputOptions
 ) -> Rectified:
-    scale = _detail_scale(Size.of(pixels), frame, matrix) if look.scale == "auto" else look.scale
-    if math.prod(frame) * scale * scale > MOST_PIXELS:
-        raise InputError(
-            f"the output would pass the limit of {MOST_PIXELS // 10**6} megapixels; lower the scale"
-        )
-    size = Size(*(max(round(side * scale), 1) for side in frame))
+    """Give the result its matrix and frame. `finishing` draws it, once nothing more will change."""
+    size = Size.of(pixels)
+    return replace(result, input_size=size, matrix=rescaled(matrix), size=frame, fill=look.fill)
+
+
+def scaled(result: Rectified, scale: Scale) -> Rectified:
+    matrix, frame = result.placement
+    if scale == "auto":
+        assert result.input_size is not None
+        scale = _detail_scale(result.input_size, frame, matrix)
+    scale = min(scale, MOST_PIXELS)  # which is still too much, but no longer overflows
+    return resized(result, Size(*(max(round(side * scale), 1) for side in frame)))
+
+
+def resized(result: Rectified, size: Size) -> Rectified:
+    """Stretch the result's frame to `size`."""
+    matrix, frame = result.placement
+    if math.prod(size) > MOST_PIXELS:
+        limit = f"the limit of {MOST_PIXELS // 10**6} megapixels"
+        raise InputError(f"the output would pass {limit}; lower the scale or the dpi")
+    if size == frame:
+        return result
     matrix = rescaled(resize_matrix(frame, size) @ matrix)
-    return replace(
-        result, matrix=matrix, image=warp_image(pixels, matrix, size, as_pixel(look.fill, pixels))
-    )
+    return replace(result, matrix=matrix, size=size, was_straight=False)
 
 
 def _detail_scale(source: Size, frame: Size, matrix: np.ndarray) -> float:

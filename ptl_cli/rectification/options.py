@@ -9,6 +9,8 @@ from ptl_cli.errors import InputError, require_choice
 Motion = Literal["translation", "similarity", "affine", "homography"]
 Solver = Literal["gauss-newton", "adam"]
 Search = Literal["auto", "page", "lines"]
+Rotation = Literal["none", "90", "180", "270"]
+Paper = Literal["a4", "letter"]
 Scale = float | Literal["auto"]
 MOST_LAYERS = 8
 _GUIDES = "reference", "corners", "using", "method"  # each says what to straighten by
@@ -49,9 +51,18 @@ def check_combination(given: Collection[str], by_lines: bool = False, prefix: st
         raise InputError(f"give only one of {' and '.join(guides)}")
     if "aspect" in given and ("reference" in given or "using" in given or by_lines):
         raise InputError(f"{prefix}aspect goes with {prefix}corners, or with a page that is found")
+    if "scale" in given and "dpi" in given:
+        raise InputError(f"give only one of {prefix}scale and {prefix}dpi")
     for name in _FOR_A_REFERENCE:
         if name in given and "reference" not in given:
             raise InputError(f"{prefix}{name} can only go with {prefix}reference")
+
+
+def parse_rotation(rotate: str | int) -> int | Literal["auto"]:
+    """Return degrees clockwise, or "auto"."""
+    word = "none" if rotate == 0 else str(rotate)
+    require_choice("rotate", word, get_args(Rotation))
+    return "auto" if word == "auto" else 0 if word == "none" else int(word)
 
 
 def parse_scale(scale: str | float) -> Scale:

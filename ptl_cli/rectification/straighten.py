@@ -14,7 +14,7 @@ from ptl_cli.rectification.borders import inside_borders
 from ptl_cli.rectification.framing import Found, by_lines, by_outline, unchanged
 from ptl_cli.rectification.lines.directions import Directions, find_directions
 from ptl_cli.rectification.lines.straightness import STRAIGHT, ruled_axes
-from ptl_cli.rectification.methods import OutputOptions, drawn
+from ptl_cli.rectification.methods import OutputOptions, placed
 from ptl_cli.rectification.options import Search
 from ptl_cli.rectification.page.network import believe
 from ptl_cli.rectification.page.outline import Outline, fit_outline
@@ -55,7 +55,7 @@ def straighten(
         reason = f"{why}; give --corners, or a straight picture of it as --reference"
         return Rectified("lines" if method == "lines" else "page", size, reason=reason)
     look = replace(look, fill=look.fill or found.paper)
-    return drawn(replace(found.result, input_size=size), pixels, found.matrix, found.frame, look)
+    return placed(replace(found.result, input_size=size), pixels, found.matrix, found.frame, look)
 
 
 def _search_inside_borders(photo: Photo, method: Search, look: OutputOptions) -> Found | None:

@@ -28,12 +28,13 @@ class Staged:
         self.asides: dict[str, str] = {}
 
     def save(self, name: str, content: bytes | Iterable[bytes]) -> None:
-        self.asides[name], checksum = f"{self._work}/{os.getpid()}-{next(_aside_numbers)}", 0
-        with open(self.asides[name], "wb", _BUFFER_BYTES) as file:
+        aside, checksum = f"{self._work}/{os.getpid()}-{next(_aside_numbers)}", 0
+        with open(aside, "wb", _BUFFER_BYTES) as file:
             for block in [content] if isinstance(content, bytes) else content:
                 file.write(block)
                 checksum = zlib.crc32(block, checksum)
-        self.entry.files[name] = checksum
+        # Only now, since making the content may have failed part of the way through.
+        self.asides[name], self.entry.files[name] = aside, checksum
 
 
 class Committed(NamedTuple):

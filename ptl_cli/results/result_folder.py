@@ -213,8 +213,8 @@ class ResultFolder:
                 self._dropped.add(owner)
 
     def _check_same_settings(self, earlier: dict[str, Any]) -> None:
-        for name, value in self._job.settings.items():
-            if earlier.get(name) != value:
+        for name in self._job.settings | earlier:
+            if earlier.get(name) != self._job.settings.get(name):
                 cause = f"another {name}" if earlier else "settings that it did not record"
                 raise InputError(f"{self.path} was made with {cause}, so it cannot resume")
 

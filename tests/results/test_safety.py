@@ -34,7 +34,7 @@ def meanwhile(monkeypatch):
 
     def arrange(action):
         waiting = [action]
-        for owner, name in ((Rectifier, "__call__"), (Distorter, "distort")):
+        for owner, name in ((Rectifier, "rectify_page"), (Distorter, "distort")):
             method = getattr(owner, name)
 
             def wrapped(*arguments, original=method):

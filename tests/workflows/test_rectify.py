@@ -202,7 +202,7 @@ def test_every_page_of_an_input_has_a_result(ptl):
         (2, "failed"),
         (3, "ok"),
     ]
-    assert Image.open("scan-rectified.tif").n_frames == 2
+    assert Image.open("scan-rectified.tif").n_frames == 3
 
 
 def test_a_mask_file_is_black_where_to_ignore(ptl):

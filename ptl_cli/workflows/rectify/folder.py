@@ -10,16 +10,15 @@ import os
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from contextlib import closing
 from pathlib import Path, PurePath
-from posixpath import dirname
+from posixpath import dirname, splitext
 from typing import Any
 
 from ptl_cli.errors import PtlError
-from ptl_cli.images.write import encode_pages
 from ptl_cli.inputs.collection import Item, is_one_image
 from ptl_cli.inputs.names import file_behind, full_path, kind_of
-from ptl_cli.progress import OnProgress
+from ptl_cli.progress import OnProgress, ignore_progress
 from ptl_cli.results.files import checksum
 from ptl_cli.results.journal import JournalEntry, stays_inside
 from ptl_cli.results.journalled_folder import Save
@@ -35,9 +34,12 @@ from ptl_cli.results.result_folder import (
     checksum_of,
     open_result_folder,
 )
+from ptl_cli.workflows.rectify.pages import pages_of
 from ptl_cli.workflows.rectify.record import PageRecord, with_output
-from ptl_cli.workflows.rectify.rectifier import Rectifier
+from ptl_cli.workflows.rectify.rectifier import Output, Rectifier
 from ptl_cli.workflows.rectify.request import Request
+from ptl_cli.workflows.rectify.stack import file_of, rectify_pages
+from ptl_cli.workflows.rectify.writers import writer_for
 
 
 def rectify_into_folder(
@@ -50,7 +52,7 @@ def rectify_into_folder(
 ) -> tuple[Path, list[list[PageRecord]]]:
     """Return the folder, and the records of each item's pages. `places` are the results' names."""
     wanted = request.output or Path(default)
-    settings = _portable(json.loads(json.dumps(asdict(request.recipe), default=str)), wanted)
+    settings = _portable(request.recipe.settings(), wanted)
     given = [_key(name, wanted) for name in request.inputs]
     job = Job("rectify", settings, given, request.overwrite, request.resume)
     with open_result_folder(request.output, default, job, _released_entries) as folder:
@@ -73,16 +75,13 @@ def rectify_into_folder(
             return request.overwrite and any(file.is_relative_to(folder.input_of(k)) for k in whole)
 
         def work(number: int, save: Save) -> Done:
-            item, output = items[number], folder.path / places[number]
+            item, progress = items[number], on_progress if is_alone else ignore_progress
             try:
-                result = rectifier(item)
-                if result.pictures:
-                    save(places[number], encode_pages(output, result.pictures))
+                pages = _save_item(item, rectifier, folder.path, places[number], save, progress)
             except PtlError as error:
                 if is_alone:
                     raise
-                result = rectifier.failure(item, error)
-            pages = with_output(result.records, output)
+                pages = [rectifier.failure(item, error)]
             reason = next((page["reason"] for page in pages if not page["matrix"]), None)
             return Done(_details(pages, places[number], folder.settings), reason)
 
@@ -104,8 +103,46 @@ def rectify_into_folder(
         records = _write_record(folder, given_now, report)
         folder.finish()
     for key, reason in refused.items():
-        records[key] = rectifier.failure(given_now[key], PtlError(reason)).records
+        records[key] = [rectifier.failure(given_now[key], PtlError(reason))]
     return folder.path, [records[key] for key in keys]
+
+
+def _save_item(
+    item: Item, rectifier: Rectifier, folder: Path, place: str, save: Save, on_progress: OnProgress
+) -> list[PageRecord]:
+    """Rectify one input into its file, and return its records.
+
+    Where a picture shows several things, each gets a file of its own, or a page in a PDF.
+    """
+    writer, pages = writer_for(folder / place, rectifier.recipe), pages_of(item)
+    on_progress = on_progress if len(pages) > 1 else ignore_progress
+    records: list[PageRecord] = []
+
+    def for_the_main_file() -> Iterator[Output]:
+        for _, (record, piece) in results:
+            records.extend([record] if record else [])
+            if record and "item" in record and record["matrix"] and not writer.is_pdf:
+                save(_place_of(record, place), writer.blocks([piece]))
+            else:
+                yield Output(record, piece)
+
+    with closing(rectify_pages(pages, rectifier, writer, True, on_progress)) as results:
+        if blocks := file_of(for_the_main_file(), writer):
+            save(place, blocks)
+    return _with_outputs(records, folder, place)
+
+
+def _place_of(record: PageRecord, place: str) -> str:
+    """Name a result's file: `cards.jpg` gives `cards-1.jpg`, and a second page `cards-2-1.tif`."""
+    stem, suffix = splitext(place)
+    if "item" not in record or suffix.lower() == ".pdf":
+        return place
+    numbers = "".join(f"-{record[key]}" for key in ("page", "item") if key in record)
+    return f"{stem}{numbers}{suffix}"
+
+
+def _with_outputs(records: list[PageRecord], folder: Path, place: str) -> list[PageRecord]:
+    return [with_output([one], folder / _place_of(one, place))[0] for one in records]
 
 
 def recorded_report(folder: Path) -> str | None:
@@ -183,7 +220,7 @@ def _write_record(
         if entry.details["recipe"] != folder.settings:
             extra["recipe"] = entry.details["recipe"]
         if entry.key in given:
-            pages = with_output(pages, folder.path / next(iter(entry.files), ""))
+            pages = _with_outputs(pages, folder.path, entry.details["place"] or "")
             extra["file"] = given[entry.key].name
         records[entry.key] = [page | extra for page in pages]
     record = {

@@ -29,7 +29,10 @@ class RectifyOutcome:
 
 
 def rectify_files(request: Request, on_progress: OnProgress = ignore_progress) -> RectifyOutcome:
-    items, is_alone = gather_items(request.inputs, request.output), is_one_image(request.inputs)
+    items = gather_items(request.inputs, request.output, in_natural_order=True)
+    is_alone = is_one_image(request.inputs)
+    if request.recipe.only_page and not is_alone:
+        raise InputError("--only-page needs one input file")
     suffix = _format_suffix(request.recipe.format)
     places = _places(items, suffix)
     is_of_one_name = len(set(request.inputs)) == 1

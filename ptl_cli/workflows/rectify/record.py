@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from ptl_cli.geometry.homography import Size
 from ptl_cli.rectification.result import Rectified
 
 PageRecord = dict[str, Any]
@@ -19,15 +18,20 @@ def record_of(file: str, result: Rectified) -> PageRecord:
         "confidence": result.confidence,
         "reason": result.reason,
         "input_size": result.input_size,
-        "size": None if result.image is None else Size.of(result.image),
+        "size": result.size,
     }
     if result.method == "reference":
         record |= {"mse_before": result.mse_before, "mse_after": result.mse_after}
+    if result.item:
+        record["item"] = result.item
     if result.stages:
         record["stages"] = [stage.tolist() for stage in result.stages]
     return record
 
 
 def with_output(pages: list[PageRecord], output: object) -> list[PageRecord]:
-    """Name the file that holds those of the pages that did not fail."""
-    return [page | {"output": str(output) if page["matrix"] else None} for page in pages]
+    """Name the file that holds the pages. One that failed is only in a file of several."""
+    return [
+        page | {"output": str(output) if page["matrix"] or "output_page" in page else None}
+        for page in pages
+    ]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from posixpath import splitext
 
@@ -31,6 +32,8 @@ class References:
         is_one = self._collection.kind in ("file", "member")
         self._only = self._prepared(name, load_pages(name)) if is_one else None
         self._by_stem = defaultdict(list)
+        # The pages of one input are worked one after another, and share their reference.
+        self._of_file = lru_cache(2)(lambda file: self._prepared(file, load_pages(file)))
         for image in () if is_one else self._collection.images:
             self._by_stem[splitext(image)[0]].append(image)
 
@@ -42,7 +45,7 @@ class References:
         if len(files := self.namesakes(item)) != 1:
             wanted = f"{self._collection.name} needs one image named {splitext(item.place)[0]}"
             raise InputError(f"{wanted}, but has {' and '.join(files) or 'nothing'}")
-        return self._prepared(files[0], load_pages(files[0]))
+        return self._of_file(files[0])
 
     def namesakes(self, item: Item) -> list[str]:
         """Return the files in a folder of references that are named like the item."""

@@ -21,6 +21,7 @@ from ptl_cli.results.output_file import is_unchanged_output, relative_name
 from ptl_cli.results.records import JOURNAL
 from ptl_cli.text import one_line, page_name
 from ptl_cli.workflows.rectify.folder import recorded_report
+from ptl_cli.workflows.rectify.pages import picture_of
 from ptl_cli.workflows.rectify.record import PageRecord
 from ptl_cli.workflows.rectify.rectifier import Rectifier
 from ptl_cli.workflows.rectify.request import Request
@@ -88,7 +89,7 @@ def _merit(entry: PageRecord) -> tuple[int, float]:
 def _shown(item: Item, entry: PageRecord, rectifier: Rectifier) -> Shown:
     image = reference = None
     try:
-        image = item.pages()[entry.get("page", 1) - 1]
+        image = picture_of(item, entry.get("page", 1))
         if rectifier.references:
             pages = rectifier.references.of(item)
             reference = pages.pictures[

@@ -1,11 +1,12 @@
 """What a user asks of `ptl rectify`. Light enough for `--help` to import."""
 
+import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from ptl_cli.rectification.options import FitOptions, Search, check_combination
+from ptl_cli.rectification.options import FitOptions, Paper, Rotation, Search, check_combination
 
 if TYPE_CHECKING:
     from ptl_cli.inputs.collection import Item
@@ -27,10 +28,26 @@ class Recipe:
     fill: str | None = None
     format: str | None = None
     method: Search | None = None  # the same as "auto", where there is nothing else to go by
+    # The rest are newer than some result folders, so `settings` leaves out those that are unset.
+    rotate: Rotation | None = None
+    paper: Paper | None = None
+    dpi: int | None = None
+    quality: int | None = None
+    keep_metadata: bool = False
+    only_page: int | None = None  # of the input, from 1
 
     def __post_init__(self) -> None:
         given = [name for name, value in vars(self).items() if value not in (None, False)]
         check_combination([*given, *self.fit.given], self.method == "lines", prefix="--")
+
+    def settings(self) -> dict[str, Any]:
+        """Return the recipe as JSON, which for the flags of 0.3.0 is just what that recorded."""
+        settings = json.loads(json.dumps(asdict(self), default=str))
+        names = list(settings)
+        for name in names[names.index("rotate") :]:
+            if settings[name] in (None, False, "none"):
+                del settings[name]
+        return dict(settings)
 
 
 @dataclass(frozen=True)

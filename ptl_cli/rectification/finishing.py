@@ -1,0 +1,91 @@
+"""From a fit to the finished picture: the quarter turn, and the one warp."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from ptl_cli.geometry.homography import Size, affine, pixels_from_unit, project, unit_turns
+from ptl_cli.images.colours import as_pixel
+from ptl_cli.images.picture import Picture
+from ptl_cli.images.warp import warp_extra_bands, warp_image
+from ptl_cli.rectification.methods import OutputOptions, resized
+from ptl_cli.rectification.result import Rectified
+
+_WHITE = (255, 255, 255)
+_INK = 60  # of 255: how much darker than the paper a mark is
+_LOOKED_AT = 1000  # pixels along the longer side
+
+
+def upright(result: Rectified, picture: Picture, options: OutputOptions) -> Rectified:
+    """Put any quarter turn into the matrix of a result that did not fail."""
+    if options.keeps_frame or options.paper:
+        result = _in_own_frame(result, picture)
+    turns = options.rotate // 90 if isinstance(options.rotate, int) else 0
+    return _turned(result, turns, options.aspect)
+
+
+def as_shot(picture: Picture) -> Rectified:
+    """Return the result that leaves a picture as it is."""
+    size = Size.of(picture.pixels)
+    return Rectified("lines", size, np.eye(3), size=size, dpi=picture.dpi, was_straight=True)
+
+
+def drawn(result: Rectified, picture: Picture) -> Picture:
+    """Resample the picture through the result's matrix, unless that changes nothing."""
+    if result.was_straight:
+        return replace(picture, dpi=result.dpi)
+    matrix, size = result.placement
+    left, top, window = result.window or (0, 0, size)
+    matrix = affine(1.0, np.array([-left, -top])) @ matrix
+    pixels = warp_image(picture.pixels, matrix, window, as_pixel(result.fill, picture.pixels))
+    bands = warp_extra_bands(picture, matrix, window, result.fill)
+    if result.window:
+        margins = (top, size.height - top - window.height), (left, size.width - left - window.width)
+        sheet = np.full(
+            (size.height, size.width, pixels.shape[2]), as_pixel(_WHITE, pixels), pixels.dtype
+        )
+        sheet[top : top + window.height, left : left + window.width] = pixels
+        pixels, bands = sheet, None if bands is None else np.pad(bands, (*margins, (0, 0)))
+    return replace(picture, pixels=pixels, extra_bands=bands, dpi=result.dpi)
+
+
+def _turned(result: Rectified, turns: int, aspect: str | float | None) -> Rectified:
+    """Turn the result clockwise by so many quarters."""
+    if turns % 4 == 0:
+        return result
+    matrix, before = result.placement
+    size = Size(*before[::-1]) if turns % 2 else before
+    turn = pixels_from_unit(size) @ unit_turns(turns) @ np.linalg.inv(pixels_from_unit(before))
+    result = replace(
+        result,
+        matrix=turn.round(9) @ matrix,
+        size=size,
+        dpi=(result.dpi[1], result.dpi[0]) if result.dpi and turns % 2 else result.dpi,
+        corners=None if result.corners is None else np.roll(result.corners, turns, axis=0),
+        was_straight=False,
+    )
+    if isinstance(aspect, float) and result.corners is not None and turns % 2:
+        result = replace(resized(result, before), dpi=None)  # W:H is that of the upright page
+    return result
+
+
+def _in_own_frame(result: Rectified, picture: Picture) -> Rectified:
+    """Give a turned scan the page size that it had, unless that would cut off any of its marks."""
+    if not (result.is_only_turned and result.method == "lines" and result.dpi and picture.dpi):
+        return result
+    matrix, size = result.placement[0], Size.of(picture.pixels)
+    frame = Size(*np.rint(np.divide(size, picture.dpi) * result.dpi).astype(int).tolist())
+    matrix = affine(1.0, frame.centre - project(matrix, np.array([size.centre]))[0]) @ matrix
+    step = max(max(size) // _LOOKED_AT, 1)
+    grey = Picture(picture.pixels[::step, ::step]).shown().mean(axis=2) * 255
+    marks = (grey < np.median(grey[::5, ::5]) - _INK).view(np.uint8)
+    # What touches the picture's edge is the scanner's lid, or the shadow of the sheet.
+    marks = cv2.copyMakeBorder(marks, 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=1)
+    is_dark = marks.mean() > 0.5
+    cv2.floodFill(marks, None, (0, 0), [0])
+    points = (np.argwhere(marks)[:, ::-1] - 1) * step
+    moved = project(matrix, points.astype(float))
+    if is_dark or ((moved < -0.5) | (moved > np.subtract(frame, 0.5))).any():
+        return result
+    return replace(result, matrix=matrix, size=frame)

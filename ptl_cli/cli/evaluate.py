@@ -20,6 +20,7 @@ from ptl_cli.cli.options import (
 )
 from ptl_cli.errors import InputError
 from ptl_cli.progress import note_failures
+from ptl_cli.workflows.inference.classes import readable
 
 _MOST_CLASSES_LISTED = 20
 EXAMPLES = examples(
@@ -120,7 +121,7 @@ def _lines(record: dict[str, Any], angles: Mapping[str, Sequence[float]]) -> lis
         f"balanced: {record['balanced_accuracy']:.2%}",
     ]
     for name, own in worst[:_MOST_CLASSES_LISTED]:
-        lines.append(f"{own['accuracy']:8.1%} of {own['count']:<6,} {name}")
+        lines.append(f"{own['accuracy']:8.1%} of {own['count']:<6,} {readable(name)}")
     if len(worst) > _MOST_CLASSES_LISTED:
         lines.append(
             f"  ...and {len(worst) - _MOST_CLASSES_LISTED} better classes, which --json lists"

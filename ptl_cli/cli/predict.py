@@ -13,6 +13,7 @@ from ptl_cli.cli.options import Device, Jobs, Json, Overwrite, examples
 from ptl_cli.errors import InputError
 from ptl_cli.progress import note_failures
 from ptl_cli.text import page_name
+from ptl_cli.workflows.inference.classes import readable
 
 EXAMPLES = examples(
     "ptl predict runs/photos-resnet18 new.jpg --top 3",
@@ -71,4 +72,5 @@ def _table(entries: list[dict[str, Any]]) -> list[str]:
 def _answer(entry: dict[str, Any]) -> str:
     if entry["status"] != "ok":
         return f"({entry['status']}: {entry['reason'].removeprefix(entry['file'] + ': ')})"
-    return ", ".join(f"{one['label']} {one['score']:.1%}" for one in entry.get("top", [entry]))
+    best = entry.get("top", [entry])
+    return ", ".join(f"{readable(one['label'])} {one['score']:.1%}" for one in best)

@@ -29,25 +29,27 @@ def draw_confusion(counts: np.ndarray, classes: Sequence[str], title: str) -> Pi
     order = np.argsort(-errors, kind="stable")
     if len(classes) > _MOST_CLASSES:  # the data may have only ten of ImageNet's thousand
         order = order[(counts.sum(axis=0) + counts.sum(axis=1))[order] > 0]
-    shown = np.sort(order[:_MOST_CLASSES])
-    shares = (counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))[np.ix_(shown, shown)]
-    names, is_numbered = (
-        [shortened(classes[number]) for number in shown],
-        len(shown) <= _MOST_NUMBERED,
-    )
-    side = 2 + max(map(len, names)) / 12 + len(shown) * (0.42 if is_numbered else 0.15)
-    figure = Figure(figsize=(side + 0.5, side), dpi=100, layout="constrained")
-    part = f", its {len(shown)} most confused classes" if len(shown) < len(classes) else ""
+    columns = np.sort(order[:_MOST_CLASSES])
+    rows = columns[counts.sum(axis=1)[columns] > 0] if len(classes) > _MOST_CLASSES else columns
+    shown = counts[np.ix_(rows, columns)]
+    shares = shown / np.maximum(counts.sum(axis=1, keepdims=True)[rows], 1)
+    names, is_numbered = list(map(shortened, classes)), len(columns) <= _MOST_NUMBERED
+    longest, cell = max(len(names[one]) for one in columns), 0.42 if is_numbered else 0.15
+    width, height = (2 + longest / 12 + len(axis) * cell for axis in (columns, rows))
+    figure = Figure(figsize=(width + 0.5, height), dpi=100, layout="constrained")
+    part = f", its {len(columns)} most confused classes" if len(columns) < len(order) else ""
     figure.suptitle(title + part, parse_math=False, wrap=True)
     axes = figure.subplots()
     axes.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1)  # so that a few errors show
     text: dict[str, Any] = {"parse_math": False, "fontsize": 9 if is_numbered else 7}
-    axes.set_xticks(range(len(shown)), names, rotation=90 * (max(map(len, names)) > 3), **text)
-    axes.set_yticks(range(len(shown)), names, **text)
+    axes.set_xticks(
+        range(len(columns)), [names[one] for one in columns], rotation=90 * (longest > 3), **text
+    )
+    axes.set_yticks(range(len(rows)), [names[one] for one in rows], **text)
     axes.set(xlabel="predicted", ylabel="true")
     for row, column in np.argwhere(shares * is_numbered):
         colour = "white" if shares[row, column] > 0.4 else "black"
-        count = counts[shown[row], shown[column]]
+        count = shown[row, column]
         axes.text(column, row, count, color=colour, ha="center", va="center", fontsize=8)
     return rendered(figure)
 

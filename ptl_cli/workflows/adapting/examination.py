@@ -19,6 +19,7 @@ from ptl_cli.progress import OnProgress, in_stage
 from ptl_cli.reports.adaptation import Corrections
 from ptl_cli.workflows.adapting.data import Decoded, Division
 from ptl_cli.workflows.adapting.table import ALONE, POSE_UNDONE, ROW_ORDER, Row, Table
+from ptl_cli.workflows.inference.classes import readable
 from ptl_cli.workflows.inference.held_out import Trial, match_labels
 from ptl_cli.workflows.inference.models import AdaptedModel, Model
 from ptl_cli.workflows.inference.trials import UPRIGHT, Viewpoint, ask, posed
@@ -125,7 +126,8 @@ class Examination:
 
     def _labels(self, prepared: np.ndarray) -> list[str]:
         model = self.adapted.inner
-        return [model.names[one.argmax()] for one in model.scores_of_prepared(prepared)]
+        scores = model.scores_of_prepared(prepared)
+        return [readable(model.names[one.argmax()]) for one in scores]
 
     def _confidence_on(self, askew: Decoded) -> str:
         """Without labels, this is the only evidence from the camera's own pictures."""

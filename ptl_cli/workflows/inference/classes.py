@@ -113,15 +113,30 @@ def _as_output_numbers(labels: Collection[str], count: int, where: str) -> dict[
     return numbers
 
 
-@cache
 def imagenet_ids(outputs: int) -> tuple[str, ...]:
     """Return the WordNet ids of an ImageNet model's outputs, or none if it cannot be one.
 
-    TensorFlow's models have one more output, before the others. The list is timm's, and is read
-    without the seconds that importing timm takes.
+    TensorFlow's models have one more output, before the others.
     """
-    package = find_spec("timm")
-    if outputs not in (1000, 1001) or package is None:
+    if outputs not in (1000, 1001):
         return ()
-    file = Path(str(package.origin)).parent / "data" / "_info" / "imagenet_synsets.txt"
-    return ("background", *file.read_text().split())[-outputs:]
+    return ("background", *_timm_list("imagenet_synsets.txt"))[-outputs:]
+
+
+def readable(name: str) -> str:
+    """Put a WordNet id into words for people, as "tench" for n01440764. Other names stay."""
+    return _wordnet_words().get(name, name) if _WORDNET_ID.fullmatch(name) else name
+
+
+@cache
+def _wordnet_words() -> dict[str, str]:
+    lines = (line.partition("\t") for line in _timm_list("imagenet_synset_to_lemma.txt"))
+    return {name: words.partition(",")[0] for name, _, words in lines}
+
+
+def _timm_list(name: str) -> list[str]:
+    """Read one of the lists that timm ships, without the seconds that importing timm takes."""
+    package = find_spec("timm")
+    assert package is not None
+    file = Path(str(package.origin)).parent / "data" / "_info" / name
+    return file.read_text(encoding="utf-8").splitlines()

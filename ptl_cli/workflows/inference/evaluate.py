@@ -19,6 +19,7 @@ from ptl_cli.reports.evaluation import Mistake, draw_confusion, draw_mistakes, d
 from ptl_cli.results.output_folder import EVALUATION, OutputFolder
 from ptl_cli.text import one_line
 from ptl_cli.workflows.inference import sweeps
+from ptl_cli.workflows.inference.classes import readable
 from ptl_cli.workflows.inference.held_out import Trial, given_images, match_labels, own_images
 from ptl_cli.workflows.inference.loading import ModelOptions, model_stem
 from ptl_cli.workflows.inference.models import Model
@@ -89,7 +90,7 @@ def evaluate(
 
     def keep_if_wrong(number: int, scored: Scored) -> None:
         if (said := scored.shares.argmax()) != truths[number]:
-            labels = model.names[truths[number]], model.names[said]
+            labels = readable(model.names[truths[number]]), readable(model.names[said])
             file = Path(trial.listed.names[number]).name
             mistakes.append(Mistake(file, *labels, scored.shares[said], scored.pixels))
             mistakes.sort(key=lambda mistake: -mistake.score)
@@ -166,7 +167,8 @@ def _figures(truth: np.ndarray, said: np.ndarray, names: Sequence[str]) -> dict[
 
 def _draw(folder: Path, record: Mapping[str, Any], mistakes: list[Mistake], name: str) -> None:
     title, confusion = f"{name}: {record['accuracy']:.2%}", np.array(record["confusion"])
-    write_pages(folder / _CONFUSION, [draw_confusion(confusion, record["classes"], title)])
+    classes = list(map(readable, record["classes"]))
+    write_pages(folder / _CONFUSION, [draw_confusion(confusion, classes, title)])
     if mistakes:
         write_pages(folder / _MISTAKES, [draw_mistakes(mistakes)])
     if "sweep" in record:

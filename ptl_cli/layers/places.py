@@ -114,7 +114,7 @@ def _state_restored(model: nn.Module) -> Iterator[None]:
     """
     saved = [(module, dict(vars(module))) for module in model.modules() if not _is_lazy(module)]
     containers = [
-        (value, value.copy())
+        (value, dict(value))
         for _, attributes in saved
         for value in attributes.values()
         if isinstance(value, dict)
@@ -124,10 +124,15 @@ def _state_restored(model: nn.Module) -> Iterator[None]:
         yield
     finally:
         for current, before in [*containers, *((vars(one), before) for one, before in saved)]:
-            current.clear()
-            current.update(before)
+            if _identities(current) != _identities(before):  # some, such as configs, are read-only
+                current.clear()
+                current.update(before)
         for module, was_training in modes.items():
             module.training = was_training
+
+
+def _identities(container: Mapping[Any, Any]) -> dict[Any, int]:
+    return {key: id(value) for key, value in container.items()}
 
 
 def _is_lazy(module: nn.Module) -> bool:

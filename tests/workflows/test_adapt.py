@@ -119,7 +119,7 @@ def test_a_fixed_camera_is_measured_on_its_own_pictures_if_they_have_labels(ptl,
     assert result["verdict"].startswith("The layer helps")
     result = ptl("adapt", *ONNX, "--camera", "unsorted", "--overwrite", "--json").json
     assert [row["angled"] == 1 for row in result["rows"]] == [False, True]
-    assert "On 12 of the camera's own pictures" in result["verdict"]
+    assert "On the camera's own pictures" in result["verdict"]
 
 
 def test_fine_tuning_keeps_the_tuned_model_and_gives_the_control_as_long(ptl, refused, monkeypatch):

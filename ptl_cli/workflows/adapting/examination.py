@@ -70,7 +70,9 @@ class Examination:
             )
         return held_out if self.undone else f"{held_out}, angled by the camera's fitted pose"
 
-    def table(self, models: Mapping[str, Model], on_progress: OnProgress) -> Table:
+    def table(
+        self, models: Mapping[str, Model], askew: Decoded | None, on_progress: OnProgress
+    ) -> Table:
         """Score the model alone, and then each of `models`."""
         rows, wanted = {}, None
         for name, model in {ALONE: self.adapted.inner, **models}.items():
@@ -90,13 +92,11 @@ class Examination:
             if undone:
                 rows[POSE_UNDONE] = Row(right[UPRIGHT], right[undone[0]])
         rows = {name: rows[name] for name in ROW_ORDER if name in rows}
-        return Table(rows, self.truths is not None, not self.undone, not self.labelled_camera)
+        return Table(rows, self.truths is not None, not self.undone, self._confidences(askew))
 
-    def caveats(self, division: Division, askew: Decoded | None) -> list[str]:
+    def caveats(self, division: Division) -> list[str]:
         """Say what the table cannot show by itself."""
         sentences, model = [], self.adapted.inner
-        if askew and not self.labelled_camera:
-            sentences.append(self._confidence_on(askew))
         if repeated := np.isin(self._digests, division.learned.digests).sum():
             sentences.append(f"{repeated:,} held-out images are also in train, which flatters all.")
         if self.truths is None or not division.shares_a_split:
@@ -129,16 +129,19 @@ class Examination:
         scores = model.scores_of_prepared(prepared)
         return [readable(model.names[one.argmax()]) for one in scores]
 
-    def _confidence_on(self, askew: Decoded) -> str:
-        """Without labels, this is the only evidence from the camera's own pictures."""
+    def _confidences(self, askew: Decoded | None) -> tuple[float, float] | None:
+        """Return the mean top score on a camera's unlabelled pictures, alone and behind the layer.
+
+        The table then only simulates that camera, so this is the one check on its own pictures.
+        """
+        if askew is None or self.labelled_camera:
+            return None
         images = _prepared(self.adapted, askew.pictures, _MOST_CAMERA_PICTURES)
         before, after = (
             np.mean([model.shares(scores).max() for scores in model.scores_of_prepared(images)])
             for model in (self.adapted.inner, self.adapted)
         )
-        change = f"the model's mean top score goes from {before:.0%} to {after:.0%}"
-        doubt = "" if after > before else ", so the layer may not help there"
-        return f"On {len(images)} of the camera's own pictures, {change}{doubt}."
+        return float(before), float(after)
 
 
 def camera_pose(layer: PerspectiveLayer, size: Size, fill: Fill | None) -> Distortion:

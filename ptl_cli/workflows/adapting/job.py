@@ -112,8 +112,8 @@ def adapt_model(
         others = _fine_tuned(model, layer, lessons, options, learning, on_progress)
 
     examination = Examination.plan(adapted, division.held_out, truths, distortion, camera)
-    table = examination.table({rows.BEHIND_LAYER: adapted, **others}, on_progress)
-    verdict = [*table.verdict(), *examination.caveats(division, askew)]
+    table = examination.table({rows.BEHIND_LAYER: adapted, **others}, askew, on_progress)
+    verdict = [*table.verdict(), *examination.caveats(division)]
     seconds = time.perf_counter() - started
     results = {"rows": table.as_json(), "layer_helps": table.layer_helps, "seconds": seconds}
     kept = others.get(rows.FINE_TUNED, adapted)

@@ -24,13 +24,14 @@ class Row(NamedTuple):
 class Table:
     """Without labels, an answer counts as right if the model alone gives it for the upright image.
 
-    A fixed camera whose own pictures have no labels is `is_simulated` at the pose that was fitted.
+    A fixed camera whose own pictures have no labels is simulated at the pose that was fitted. Its
+    `confidences` are the model's mean top score on those pictures, alone and behind the layer.
     """
 
     rows: Mapping[str, Row]
     has_labels: bool
     is_camera: bool = False
-    is_simulated: bool = True
+    confidences: tuple[float, float] | None = None
 
     def as_json(self) -> list[dict[str, Any]]:
         entries = []
@@ -53,12 +54,18 @@ class Table:
 
     @property
     def layer_helps(self) -> bool:
-        return _gain(self.rows[ALONE].angled, self.rows[BEHIND_LAYER].angled) > 0
+        before, after = self.confidences or (0, 1)
+        return after > before and _gain(self.rows[ALONE].angled, self.rows[BEHIND_LAYER].angled) > 0
 
     def verdict(self) -> list[str]:
         """Say what the rows show. A difference counts only if it is clearly more than chance."""
         alone, behind = self.rows[ALONE], self.rows[BEHIND_LAYER]
         sentences = [self._of_the_layer()]
+        if self.confidences:
+            before, after = self.confidences
+            change = f"the model's mean top score goes from {before:.0%} to {after:.0%}"
+            doubt = "" if after > before else ", so the layer does not seem to help there"
+            sentences.append(f"On the camera's own pictures, {change}{doubt}.")
         if self.is_camera:
             sentences.append("The layer undoes this one camera's pose, so use it for no other.")
         elif (cost := _gain(behind.upright, alone.upright)) > 0:
@@ -78,7 +85,7 @@ class Table:
         gain = _gain(alone, behind)
         undone = self.rows[POSE_UNDONE].angled if POSE_UNDONE in self.rows else None
         possible = None if undone is None else _gain(alone, undone)
-        if gain > 0 and self.is_camera and self.is_simulated:
+        if gain > 0 and self.confidences:
             return f"If the fitted pose is the camera's, the layer wins back {gain:.1f} points."
         if gain > 0:
             share = (

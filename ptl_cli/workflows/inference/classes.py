@@ -1,5 +1,6 @@
 """The names of a model's outputs, and which output each of a data set's labels stands for."""
 
+import logging
 import re
 import unicodedata
 from collections import Counter
@@ -15,6 +16,7 @@ from ptl_cli.errors import InputError
 _WORDNET_ID = re.compile(r"n\d{8}")
 _OUTPUT_NUMBER = re.compile(r"[0-9]{1,9}")
 _FIX = "give --classes FILE, with one name a line in the order of the outputs"
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class OutputNames:
         return cls(names, "given")
 
     def matched(
-        self, labels: Collection[str], order: Sequence[str] | None, where: str
+        self, labels: Collection[str], order: Sequence[str] | None, where: str, is_folder: bool
     ) -> tuple["OutputNames", dict[str, int]]:
         """Find the output that each label stands for, and name any outputs that had no name.
 
@@ -58,10 +60,16 @@ class OutputNames:
             labels: the classes that some data has.
             order: for a set whose labels are numbers that stand for names, those names in order.
             where: what to call the data in an error.
+            is_folder: whether the labels are the names of folders.
         """
         numbers = self._by_name(labels, where) or self._by_position(labels, order, where)
         if self.origin != "unknown":
             return self, numbers
+        if is_folder and [numbers[label] for label in sorted(labels)] != sorted(numbers.values()):
+            _log.info(
+                "Taking the folders' names for output numbers. If the model was trained with "
+                "10 before 2, as torchvision's ImageFolder sorts them, give --classes"
+            )
         names = list(self.names)
         if all(map(_WORDNET_ID.fullmatch, labels)):
             names = list(imagenet_ids(len(names)) or names)

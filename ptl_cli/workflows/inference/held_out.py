@@ -84,7 +84,9 @@ def match_labels(model: Model, trial: Trial) -> np.ndarray:
     labels = {trial.listed.labels[number] for number in trial.numbers}
     if model.outputs.origin == "unknown":
         labels |= trial.all_labels
-    model.outputs, numbers = model.outputs.matched(labels, trial.class_order, trial.description)
+    model.outputs, numbers = model.outputs.matched(
+        labels, trial.class_order, trial.description, is_folder=trial.listed.pixels is None
+    )
     return np.array([numbers.get(label, -1) for label in trial.listed.labels])
 
 

@@ -5,6 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
+from functools import cached_property
 from itertools import islice
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any
@@ -179,7 +180,7 @@ class AdaptedModel(Model):
         self.inner = inner
         self.layer = layer.to(inner.network.device) if isinstance(inner, NetworkModel) else layer
 
-    @property
+    @cached_property
     def module(self) -> "nn.Module":
         """The layer and the network as one torch module."""
         from torch import nn

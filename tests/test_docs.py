@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
 from conftest import ROOT
 
 import ptl_cli
@@ -29,6 +30,23 @@ def test_examples_run(page, ptl):
     names = {}
     for language, code in examples(f"docs/{page}.md"):
         exec(code, names) if language == "python" else run_lines(ptl, code)
+
+
+def test_the_guide_to_adapting_runs_with_less_training(ptl):
+    shutil.copytree(ROOT / "samples", "samples")
+    names = {}
+    for language, code in examples("docs/adapt.md"):
+        code = re.sub(r"(--steps |steps=|--epochs )\d+", r"\g<1>1", code)
+        code = code.replace("--sweep tilt,pan,roll", "--sweep tilt --tilt 1")
+        exec(code, names) if language == "python" else run_lines(ptl, code)
+
+    # In an image of its own coordinates, the layer shows where each corner of a box came from.
+    layer = ptl_cli.PerspectiveLayer(2, views=1, mix=False)
+    layer.theta = torch.tensor([[0.8, 0.1, 0.05, -0.1, 0.7, 0, 0.2, -0.1]])
+    positions = torch.stack(torch.meshgrid(torch.arange(40), torch.arange(30), indexing="xy")) + 0.5
+    box, matrix = torch.tensor([[8.5, 5.5, 30.5, 20.5]]), layer.homographies(positions[None])[0]
+    shown = layer(positions[None])[0, :, [5, 5, 20, 20], [8, 30, 30, 8]].T
+    torch.testing.assert_close(names["corners_in_input"](box, matrix, 40, 30)[0], shown)
 
 
 def test_the_readmes_commands_run_in_the_samples(ptl):

@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
+from ptl_cli.adaptation.pictures import MOST_IMAGES
 from ptl_cli.datasets import groups
 from ptl_cli.datasets.dataset import SPLITS, split_named
 from ptl_cli.datasets.splits import digest, hold_out
@@ -25,7 +26,7 @@ from ptl_cli.workflows.inference.trials import reduced
 from ptl_cli.workflows.training.sources import recorded_origins
 
 NO_LABEL = ""
-_MOST_IMAGES, _MOST_BYTES = 20_000, 2**31  # that are kept in memory to learn from
+_MOST_BYTES = 2**31  # that are kept in memory to learn from
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.2, 5000
 _SMALLEST_SIDE = 128  # of the copies, since the layer may look more closely than the model does
 _log = logging.getLogger(__name__)
@@ -81,9 +82,7 @@ def decode(trial: Trial, preprocessing: Preprocessing, on_progress: OnProgress) 
     """Read the first page of the trial's images, or of as many of them as fit in memory."""
     covered = Size(*(max(side, _SMALLEST_SIDE) for side in preprocessing.size))
     typical_bytes = 2 * math.prod(covered) * preprocessing.channels
-    most = min(
-        _MOST_IMAGES, _MOST_BYTES // (typical_bytes * np.dtype(preprocessing.dtype).itemsize)
-    )
+    most = min(MOST_IMAGES, _MOST_BYTES // (typical_bytes * np.dtype(preprocessing.dtype).itemsize))
     chosen = [trial.numbers[one] for one in spread(len(trial.numbers), most)]
     if len(chosen) < len(trial.numbers):
         _log.info("Using %s of the %s images of %s", most, len(trial.numbers), trial.description)

@@ -116,6 +116,7 @@ def _lines(record: dict[str, Any], angles: Mapping[str, Sequence[float]]) -> lis
     worst = sorted(record["per_class"].items(), key=lambda item: item[1]["accuracy"])
     lines = [
         f"{record['run']} on {record['count']:,} images of {record['data']}"
+        + f", fitted to {record['preparation']}"
         + (f", at {flags.describe_angles(angles)}" if angles.keys() - {"fov"} else ""),
         f"Accuracy: {record['accuracy']:.2%} ± {record['standard_error']:.2%}; "
         f"balanced: {record['balanced_accuracy']:.2%}",

@@ -16,7 +16,7 @@ from ptl_cli import PerspectiveLayer, load_model
 from ptl_cli.workflows.adapting import job
 from ptl_cli.workflows.adapting.table import Row, Table
 
-ONNX = ["model.onnx", "set", "--normalise", "imagenet", "--resize", "squash", "-o", "run"]
+ONNX = ["model.onnx", "set", "--normalise", "imagenet", "-o", "run"]
 QUARTER_TURN = ["--tilt", 0, "--pan", 0, "--roll", 90]
 IMAGES = np.stack([bar(label, 50) for label in range(3)])
 
@@ -65,6 +65,16 @@ def test_the_table_is_what_eval_measures_and_the_run_stands_alone(ptl, learned_f
     assert ptl("predict", "moved", "turned.png", "--json").json["results"][0]["label"] == NAMES[1]
     assert ptl("views", "moved", "--json").json["layers"][0]["at"] == "input"
     assert Path("moved/before-after.png").exists()
+
+
+def test_damaged_files_are_named_and_left_out(ptl, learned_from):
+    for split in ("train", "test"):
+        save_bars(f"set/{split}", 2)
+        Path(f"set/{split}/{NAMES[0]}/0.png").write_text("no")
+    save_onnx("model.onnx")
+    outcome = ptl("adapt", *ONNX, "--json")
+    assert (outcome.status, len(outcome.json["failures"]), len(learned_from)) == (3, 2, 5)
+    assert "5 held-out images are also in train" in outcome.json["verdict"]
 
 
 def test_related_images_stay_on_one_side(ptl, learned_from):
@@ -188,4 +198,4 @@ def test_bad_input(refused, arguments, cause):
     save_bars("set", 2)
     save_bars("days", 2, names=["monday", "tuesday"])
     save_onnx("model.onnx")
-    refused("adapt", "model.onnx", *arguments.split(), *ONNX[2:6], cause=cause)
+    refused("adapt", "model.onnx", *arguments.split(), *ONNX[2:4], cause=cause)

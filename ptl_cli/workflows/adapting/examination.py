@@ -1,13 +1,11 @@
 """Measure a model on held-out images, upright and angled, alone and behind the layer."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ptl_cli.distortion.settings import Distortion
-from ptl_cli.errors import PtlError
 from ptl_cli.geometry.homography import Size
 from ptl_cli.geometry.theta import source_from_output
 from ptl_cli.images.colours import Fill, FillMode
@@ -22,7 +20,7 @@ from ptl_cli.workflows.adapting.table import ALONE, POSE_UNDONE, ROW_ORDER, Row,
 from ptl_cli.workflows.inference.classes import readable
 from ptl_cli.workflows.inference.held_out import Trial, match_labels
 from ptl_cli.workflows.inference.models import AdaptedModel, Model
-from ptl_cli.workflows.inference.trials import UPRIGHT, Viewpoint, ask, posed
+from ptl_cli.workflows.inference.trials import UPRIGHT, Answers, Viewpoint, ask, posed
 
 _FILL_OF_PADDING: dict[str, FillMode] = {"border": "edge", "reflection": "reflect"}
 _EXAMPLES = 8
@@ -39,8 +37,7 @@ class Examination:
     angled: Viewpoint
     undone: Viewpoint | None  # none for a fixed camera, whose true pose is not known
     labelled_camera: Trial | None = None  # its own pictures are then the angled images
-    failures: list[str] = field(default_factory=list)
-    _digests: np.ndarray = field(default_factory=lambda: np.empty(0))
+    answers: Answers = field(init=False)  # of the model alone, once `table` has run
 
     @classmethod
     def plan(
@@ -63,7 +60,7 @@ class Examination:
 
     @property
     def description(self) -> str:
-        held_out = f"{len(self._digests):,} held-out images of {self.held_out.description}"
+        held_out = f"{len(self.answers.digests):,} held-out images of {self.held_out.description}"
         if camera := self.labelled_camera:
             return (
                 f"{held_out}, and the {len(camera.numbers):,} angled ones of {camera.description}"
@@ -81,8 +78,7 @@ class Examination:
             undone = [self.undone] if name == ALONE and self.undone else []
             answers = ask(model, self.held_out, viewpoints + undone, progress)
             if wanted is None:
-                self.failures, self._digests = answers.failures, answers.digests
-                truths = self.truths
+                self.answers, truths = answers, self.truths
                 wanted = answers.said[UPRIGHT] if truths is None else truths[answers.numbers]
             right = {viewpoint: said == wanted for viewpoint, said in answers.said.items()}
             if camera := self.labelled_camera:
@@ -97,11 +93,11 @@ class Examination:
     def caveats(self, division: Division) -> list[str]:
         """Say what the table cannot show by itself."""
         sentences, model = [], self.adapted.inner
-        if repeated := np.isin(self._digests, division.learned.digests).sum():
+        if repeated := np.isin(self.answers.digests, division.learned.digests).sum():
             sentences.append(f"{repeated:,} held-out images are also in train, which flatters all.")
         if self.truths is None or not division.shares_a_split:
             return sentences
-        if (are_known := model.trained_on(self._digests)) is None:
+        if (are_known := model.trained_on(self.answers.digests)) is None:
             sentences.append("If the model was trained on these images, its accuracy is flattered.")
         elif seen := are_known.sum():
             sentences.append(f"The model trained on {seen:,} of these images, which flatters it.")
@@ -113,10 +109,8 @@ class Examination:
         if askew:
             angled = _prepared(self.adapted, askew.pictures, _EXAMPLES)
         else:
-            pages = {}
-            for number in np.take(trial.numbers, spread(len(trial.numbers), _EXAMPLES)):
-                with suppress(PtlError):  # it has been reported with the failures
-                    pages[number] = trial.listed.pages(number)[0]
+            chosen = self.answers.numbers[spread(len(self.answers.numbers), _EXAMPLES)].tolist()
+            pages = {number: trial.listed.pages(number)[0] for number in chosen}
             upright = [prepare(page) for page in pages.values()]
             angled = np.stack([prepare(self.angled.show(one, n)) for n, one in pages.items()])
         stages = {"angled": angled, "behind the layer": self.adapted.corrected(angled)}

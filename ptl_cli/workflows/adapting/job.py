@@ -124,7 +124,7 @@ def adapt_model(
         write_pages(run.path / folder.BEFORE_AFTER, [draw_corrections(examples)])
     failures = [
         *division.learned.failures,
-        *examination.failures,
+        *examination.answers.failures,
         *(askew.failures if askew else []),
     ]
     return Adapted(
@@ -189,7 +189,8 @@ def _learn_layer(
     if askew:  # its one matrix is for the frame that the model sees
         chosen = spread(len(askew.pictures), _MOST_CAMERA_PICTURES)
         camera = [model.preprocessing.fitted(askew.pictures[one]) for one in chosen]
-    _log.info("Learning the layer from %s images of %s", f"{len(upright.pictures):,}", options.data)
+    images = f"{len(upright.pictures):,} images of {options.data}"
+    _log.info("Learning the layer from %s; the model takes %s", images, model.preparation)
     return adapt(
         [picture.pixels for picture in upright.pictures],
         camera=camera,

@@ -102,6 +102,7 @@ def evaluate(
         "version": VERSION,
         "run": model.title,
         "data": trial.description,
+        "preparation": model.preparation,
         "output": str(folder.path),
         **_figures(truth, answers.said[main], model.names),
         "failures": answers.failures,

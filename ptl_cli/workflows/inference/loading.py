@@ -1,7 +1,6 @@
 """`load_model`: from the name of a run, an ONNX file or a timm model to a `Model`."""
 
 import json
-import logging
 from dataclasses import asdict, dataclass, replace
 from fractions import Fraction
 from os import PathLike, fspath
@@ -28,7 +27,6 @@ EXPORT_VERSION = 1  # of the metadata in the ONNX files that `ptl export` writes
 _TIMM = "timm:"
 _CHECKPOINT_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".safetensors", ".tar")
 _NORMALISE_CHOICES = "none, imagenet, or the means and deviations as R,G,B:R,G,B"
-_log = logging.getLogger(__name__)
 
 
 class Normalisation(NamedTuple):
@@ -205,7 +203,7 @@ def _onnx_model(
             outputs, replace(preprocessing, resize=resize or preprocessing.resize), classifier
         )
     channels, _, size = classifier.layout
-    preprocessing = _for_ordinary_photos(str(path), size, channels, resize, "squash")
+    preprocessing = _for_ordinary_photos(size, channels, resize or "squash")
     return OnnxModel(OutputNames.unknown(classifier.output_count), preprocessing, classifier)
 
 
@@ -245,7 +243,7 @@ def _timm_model(
         repeats = found.channels // len(mean)
         spec = replace(found.spec, mean=mean * repeats, std=std * repeats)
         size = Size(side, side) if side else found.size
-        preprocessing = _for_ordinary_photos(name, size, found.channels, resize, found.resize)
+        preprocessing = _for_ordinary_photos(size, found.channels, resize or found.resize)
         outputs = OutputNames.unknown(found.outputs)
         network = Network(outputs.names, preprocessing, spec, layers=())
         found.load_into(network.module)
@@ -255,9 +253,5 @@ def _timm_model(
     return NetworkModel(name, outputs, network.to(chosen_device))
 
 
-def _for_ordinary_photos(
-    title: str, size: Size, channels: int, resize: Resize | None, default: Resize
-) -> Preprocessing:
-    if resize is None:
-        _log.info("Fitting images to %s x %s px for %s, by --resize %s", *size, title, default)
-    return Preprocessing(*size, channels, "uint8", 255.0, resize or default)
+def _for_ordinary_photos(size: Size, channels: int, resize: Resize) -> Preprocessing:
+    return Preprocessing(*size, channels, "uint8", 255.0, resize)

@@ -52,6 +52,12 @@ class Model(ABC):
         numbered = all(map(_WHOLE_NUMBER.fullmatch, self.names))
         return tuple(int(name) if numbered else name for name in self.names)
 
+    @property
+    def preparation(self) -> str:
+        """How images are fitted, in words. For another's model, that may be only a default."""
+        (width, height), resize = self.preprocessing.size, self.preprocessing.resize
+        return f"{width} x {height} px by --resize {resize}"
+
     def trained_on(self, digests: np.ndarray) -> np.ndarray | None:
         """Mark the images that it learned from. Only a run of version 2 or later can tell."""
         learned = self.training_digests()

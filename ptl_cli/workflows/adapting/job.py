@@ -21,6 +21,7 @@ from ptl_cli.images.colours import parse_fill
 from ptl_cli.images.picture import Picture
 from ptl_cli.images.write import write_pages
 from ptl_cli.inputs.collection import paths_read
+from ptl_cli.layers.locator import LocatorSpec
 from ptl_cli.layers.perspective import PerspectiveLayer
 from ptl_cli.networks.hardware import choose_device
 from ptl_cli.parallel import spread
@@ -189,11 +190,13 @@ def _learn_layer(
     if askew:  # its one matrix is for the frame that the model sees
         chosen = spread(len(askew.pictures), _MOST_CAMERA_PICTURES)
         camera = [model.preprocessing.fitted(askew.pictures[one]) for one in chosen]
+    usual_side = int(np.median([max(one.pixels.shape[:2]) for one in upright.pictures]))
     images = f"{len(upright.pictures):,} images of {options.data}"
     _log.info("Learning the layer from %s; the model takes %s", images, model.preparation)
     return adapt(
         [picture.pixels for picture in upright.pictures],
         camera=camera,
+        locator=LocatorSpec.for_images(min(max(model.preprocessing.size), usual_side)),
         steps=options.steps or DEFAULT_STEPS,
         seed=options.seed,
         device=choose_device(device),

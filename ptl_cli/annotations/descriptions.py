@@ -19,7 +19,7 @@ from ptl_cli.datasets.dataset import split_named
 from ptl_cli.errors import InputError
 
 Node = Any  # PyYAML's, which keeps a class named `no` or `010` as it was written
-_DESCRIBES_A_SET = re.compile(rb"^\W*(names|nc|kpt_shape)\W*:", re.MULTILINE)
+_DESCRIBES_A_SET = re.compile(rb"(?:^|[\r\n{,])\W*(names|nc|kpt_shape)\W*:")
 _SPLIT_KEYS = ("train", "val", "valid", "validation", "minival", "test")
 _DARKNET_PATH = re.compile(rb"^(\s*(?:train|valid|names)\s*=\s*)(.*\S)", re.MULTILINE)
 

@@ -1,6 +1,6 @@
 """Lists of images, such as YOLO's train.txt and the files in Pascal VOC's ImageSets.
 
-A line starts with an image's path or stem. More columns may follow, such as a class or a mask.
+A line has an image's path or stem, and may have more columns, such as a class or a mask.
 """
 
 import posixpath
@@ -12,13 +12,14 @@ from typing import NamedTuple
 
 from ptl_cli.annotations.index import ImageIndex
 from ptl_cli.annotations.interface import LabelFile, read_bytes
-from ptl_cli.annotations.naming import folder_of, label_name, stem_of
+from ptl_cli.annotations.naming import folder_of, label_name, splits_in, stem_of
 from ptl_cli.errors import InputError
 from ptl_cli.images.formats import FORMATS, is_image_name
 
 _SUFFIXES = "|".join(map(re.escape, FORMATS))
 _STARTS_WITH_PATH = re.compile(rf'(\s*"?)(.+?(?:{_SUFFIXES}))(?=$|[\s,;"])(.*)', re.IGNORECASE)
 _STARTS_WITH_WORD = re.compile(r'(\s*"?)([^\s,;"]*)(.*)')
+_LEADING_CELLS = re.compile(r'.*[,;\t]\s*"?')
 _CELL = re.compile(r'[^\s,;"]+')
 _NUMBER = re.compile(r"(?<![\w.])\d*\.?\d+(?![\w.])")
 _JUDGED_LINES = 100
@@ -35,7 +36,7 @@ class _Line(NamedTuple):
 class ImageList:
     name: str
     lines: list[_Line]
-    header: str = ""  # a table's first line
+    header: list[str]  # the lines above a table's first image
 
     @property
     def images(self) -> list[str]:
@@ -44,8 +45,8 @@ class ImageList:
     @property
     def numbers_per_line(self) -> int:
         """The most numbers that follow an image's name, not counting flags that are 0 or 1."""
-        rows = (_NUMBER.findall(line.after) for line in self.lines if line.image)
-        return max((sum(number not in ("0", "1") for number in row) for row in rows), default=0)
+        rows = (_NUMBER.findall(f"{line.before} {line.after}") for line in self.lines if line.image)
+        return max((sum(float(number) not in (0, 1) for number in row) for row in rows), default=0)
 
     def rewritten(
         self,
@@ -78,7 +79,7 @@ class ImageList:
                 name = line.name + stem_of(output).removeprefix(stem_of(image))
             return line.before + name + _CELL.sub(cell, line.after)
 
-        rows = [self.header] if self.header else []
+        rows = list(self.header)
         for line in self.lines:
             if line.image:  # any other line might lead the trainer to an original
                 rows += [renamed(line, line.image, one) for one in outputs.get(line.image, ())]
@@ -98,6 +99,8 @@ class ListReader:
         # File names need not be UTF-8, and the system spells such bytes in the same way.
         text = read_bytes(self._root / name).decode("utf-8-sig", "surrogateescape")
         rows = [row for row in text.replace("\0", "").splitlines() if row.strip()]
+        if not rows and splits_in(stem_of(name)):
+            return ImageList(name, [], [])  # which data.yaml may still name
         first = list(map(self._split, rows[:_JUDGED_LINES]))
         paths = sum(is_image_name(line.name) for line in first)
         known = sum(self._index_for(line).has(line.name) for line in first) if by_stem else 0
@@ -111,13 +114,16 @@ class ListReader:
             places = index.locate([lines[number].name for number in own], name) if own else []
             for number, place in zip(own, places, strict=True):
                 lines[number] = lines[number]._replace(image=place and place.image)
-        has_header = bool(paths) and not is_image_name(lines[0].name) and not lines[0].image
-        found = ImageList(name, lines[has_header:], rows[0] if has_header else "")
+        top = next(n for n, line in enumerate(lines) if is_image_name(line.name)) if paths else 0
+        found = ImageList(name, lines[top:], rows[:top])
         return found if found.images or is_in_image_sets(name) else None
 
     def _split(self, row: str) -> _Line:
         if match := _STARTS_WITH_PATH.fullmatch(row):
-            return _Line(*match.groups())
+            before, name, after = match.groups()
+            if not self._by_path.has(name) and (cells := _LEADING_CELLS.match(name)):
+                return _Line(before + cells[0], name[cells.end() :], after)
+            return _Line(before, name, after)
         for stem in (row.strip(), row.strip().rpartition(" ")[0].rstrip()):  # it may have spaces
             if " " in stem and self._by_stem.has(stem):
                 return _Line(*row.partition(stem))

@@ -93,6 +93,7 @@ def test_a_split_that_is_missing_or_shares_its_images_is_refused(ptl, refused):
         ("lists/train.txt", "C:\\sets\\images\\a.jpg", "./../images/a-2.jpg"),
         ("train.txt", "/images/a.jpg /masks/a.png", "/images/a-2.jpg /masks/a-2.png"),
         ("train.txt", "/old/images/a.jpg\t/old/masks/a.png", "./images/a-2.jpg\t./masks/a-2.png"),
+        ("train.csv", 'class;file\ncat;"a.jpg";1.0', 'cat;"a-2.jpg";1.0'),
         ("_classes.csv", "filename, cat, dog\na.jpg, 0, 1", "a-2.jpg, 0, 1"),
     ],
 )

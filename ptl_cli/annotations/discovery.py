@@ -34,7 +34,7 @@ _SAMPLE = 16  # files of a folder that decide what the others with their suffix 
 _DIALECT_SAMPLE = 64
 _CLASS_LIST = re.compile(
     r"(.*/)?((classes|labels|label_?map|class_names|label_colou?rs|label_list)\.txt"
-    r"|class_dict\.csv|(notes|classes)\.json|.*\.(names|labels|pbtxt))",
+    r"|(class_dict|_classes)\.csv|(notes|classes)\.json|.*\.(names|labels|pbtxt))",
     re.IGNORECASE,
 )
 _SHOWS_LABELS = re.compile(
@@ -222,7 +222,7 @@ class _Discovery:
             if found and found.numbers_per_line <= (1 if suffix_of(name) == ".csv" else 3):
                 layout.lists[name] = found
                 del self._unclaimed[name]
-                if missing := len(found.lines) - len(found.images):
+                if missing := found.lost_lines:
                     layout.notes.append(
                         f"Leaving out of {name}: lines of no image here ({missing:,})"
                     )

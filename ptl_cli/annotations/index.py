@@ -34,13 +34,19 @@ class ImageIndex:
     def has(self, path: str) -> bool:
         return _parts(path)[-1] in self._by_ending
 
-    def locate(self, paths: list[str], file: str) -> list[Place | None]:
-        """The image for each of the `paths` in `file`, or None where there is none."""
+    def locate(self, paths: list[str], file: str, is_list: bool = False) -> list[Place | None]:
+        """The image for each of the `paths` in `file`, or None where there is none.
+
+        Where some names have namesakes, all must lie in one starting folder, or a split whose
+        image is missing would take another's. Only a list may span several such folders.
+        """
         matches = list(map(self._longest_match, paths))
         has_namesakes = any(len(starts) > 1 for _, starts in matches)
-        start = self._start([starts for _, starts in matches if starts], file)
+        start = self._start([starts for _, starts in matches if starts], file, has_namesakes)
         found = [
-            starts.get(start if has_namesakes else next(iter(starts), ""), [])
+            starts.get(start, [])
+            if len(starts) != 1 or (has_namesakes and not is_list)
+            else next(iter(starts.values()))
             for _, starts in matches
         ]
         # If clip7/1.jpg is missing, it must not take clip8/1.jpg from the entry that names that.
@@ -58,7 +64,7 @@ class ImageIndex:
             places.append(Place(image, _relative(image, start)))
         return places
 
-    def _start(self, matches: list[dict[str, list[str]]], file: str) -> str:
+    def _start(self, matches: list[dict[str, list[str]]], file: str, must_be_sure: bool) -> str:
         """Splits often number their images alike, so a folder that is named like the file wins."""
         folder, sample = folder_of(file), sample_of(matches, _VOTERS)
         named_alike = self._folders_named.get(stem_of(file), [])
@@ -71,7 +77,7 @@ class ImageIndex:
         likely = (start for start, count in votes.items() if 2 * count >= most)
         ranks = grouped(likely, lambda one: (one == folder, len(_words(one) & own), votes[one]))
         best, *rivals = ranks[max(ranks)]
-        if rivals:
+        if rivals and must_be_sure:
             doubt = f"its images could be those in {best or '.'} or in {rivals[0] or '.'}"
             advice = f"move it into the right folder, or leave it out with --ignore {file}"
             raise InputError(f"{self._root / file}: {doubt}; {advice}")

@@ -7,12 +7,13 @@ import posixpath
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from ptl_cli.annotations.index import ImageIndex
 from ptl_cli.annotations.interface import LabelFile, read_bytes
-from ptl_cli.annotations.naming import folder_of, label_name, splits_in, stem_of
+from ptl_cli.annotations.naming import folder_of, grouped, label_name, splits_in, stem_of
 from ptl_cli.errors import InputError
 from ptl_cli.images.formats import FORMATS, is_image_name
 
@@ -30,6 +31,7 @@ class _Line(NamedTuple):
     name: str  # the image, as the list spells it
     after: str
     image: str | None = None
+    folder_images: Sequence[str] = ()  # if it names a folder instead, as DAVIS's lines do
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,13 @@ class ImageList:
 
     @property
     def images(self) -> list[str]:
-        return [line.image for line in self.lines if line.image]
+        named = ([line.image] if line.image else line.folder_images for line in self.lines)
+        return [image for images in named for image in images]
+
+    @property
+    def lost_lines(self) -> int:
+        """How many lines name nothing in the set. They might lead a trainer to an original."""
+        return sum(not (line.image or line.folder_images) for line in self.lines)
 
     @property
     def numbers_per_line(self) -> int:
@@ -81,14 +89,16 @@ class ImageList:
 
         rows = list(self.header)
         for line in self.lines:
-            if line.image:  # any other line might lead the trainer to an original
+            if line.image:
                 rows += [renamed(line, line.image, one) for one in outputs.get(line.image, ())]
+            elif line.folder_images:
+                rows.append(line.before + line.name + line.after)
         return "".join(f"{row}\n" for row in rows).encode(errors="surrogateescape")
 
 
 class ListReader:
     def __init__(self, root: Path, images: list[str], by_path: ImageIndex) -> None:
-        self._root, self._by_path = root, by_path
+        self._root, self._images, self._by_path = root, images, by_path
         self._by_stem = ImageIndex(root, images, by_stem=True)
 
     def read(self, name: str, by_stem: bool) -> ImageList | None:
@@ -111,12 +121,22 @@ class ListReader:
         lines = list(map(self._split, rows))
         for index in (self._by_path, self._by_stem):
             own = [number for number, line in enumerate(lines) if self._index_for(line) is index]
-            places = index.locate([lines[number].name for number in own], name) if own else []
+            places = (
+                index.locate([lines[number].name for number in own], name, is_list=True)
+                if own
+                else []
+            )
             for number, place in zip(own, places, strict=True):
-                lines[number] = lines[number]._replace(image=place and place.image)
+                line = lines[number]
+                folder_images = () if place else self._by_folder.get(line.name, ())
+                lines[number] = _Line(*line[:3], place and place.image, folder_images)
         top = next(n for n, line in enumerate(lines) if is_image_name(line.name)) if paths else 0
         found = ImageList(name, lines[top:], rows[:top])
         return found if found.images or is_in_image_sets(name) else None
+
+    @cached_property
+    def _by_folder(self) -> dict[str, list[str]]:
+        return grouped(self._images, lambda image: posixpath.basename(folder_of(image)))
 
     def _split(self, row: str) -> _Line:
         if match := _STARTS_WITH_PATH.fullmatch(row):

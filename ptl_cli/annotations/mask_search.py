@@ -18,6 +18,7 @@ from ptl_cli.annotations.naming import (
     MAY_HAVE_LABEL_WORD,
     SURE_LABEL_WORD,
     Item,
+    distinctive_words,
     folder_of,
     grouped,
     label_words,
@@ -118,16 +119,25 @@ class MaskSearch:
 
         def photo_of(name: str) -> str | None:
             """The photo of the same size that a file could be the mask of."""
-            if not (look := self._look(name)) or not look.is_like_mask:
+            is_target = "target" in name.lower()  # which may be soft, or beside drawings
+            if not (look := self._look(name)) or not (look.is_like_mask or is_target):
                 return None
             others = (one for one in sample_of(namesakes(name), 256) if kind(one) != kind(name))
             parts = set(name.split("/"))
             for photo in sorted(others, key=lambda one: -len(parts & set(one.split("/"))))[:3]:
                 if (own := self._look(photo)) is None or own.size != look.size:
                     continue
-                if "target" in name.lower() and "target" not in photo.lower():
+                if (
+                    is_target
+                    and "target" not in photo.lower()
+                    and not distinctive_words(folder_of(photo))
+                ):
                     return photo
-                if not own.is_like_mask and not self._are_one_picture(name, photo):
+                if (
+                    look.is_like_mask
+                    and not own.is_like_mask
+                    and not self._are_one_picture(name, photo)
+                ):
                     return photo
             return None
 

@@ -24,6 +24,7 @@ from ptl_cli.annotations.naming import (
 )
 from ptl_cli.images.formats import is_image_name
 
+FolderKey = Callable[[str], tuple[str, ...]]
 _MOST_NAMESAKES = 32  # with more, a stem is a frame number and says nothing without its folder
 
 
@@ -49,7 +50,13 @@ class Owners:
 
     def finder(self, labels: list[str], are_masks: bool) -> Callable[[str], Match]:
         """A function that finds the image for each of `labels`, which are files of one kind."""
-        folders_for = cache(self._folder_finder(labels))
+        without_roles = cache(self._without_roles(labels))
+        folders_for = cache(self._folder_finder(without_roles))
+
+        def are_related(first: str, second: str) -> bool:
+            """Whether one folder's name says all that the other's does, as in gt and img/city."""
+            own, other = set(without_roles(first)), set(without_roles(second))
+            return (own <= other or other <= own) and not are_of_other_splits(first, second)
 
         def find(label: str) -> Match:
             folder = folder_of(label)
@@ -60,7 +67,7 @@ class Owners:
                         return Match(_closest(label, images), is_plain)
             for stems, key in self._keys(label, are_masks):
                 if len(namesakes := stems.folders.get(key, [])) <= _MOST_NAMESAKES:
-                    related = (place for place in namesakes if _are_related(folder, place[0]))
+                    related = (place for place in namesakes if are_related(folder, place[0]))
                     if images := [image for place in related for image in stems.by_place[place]]:
                         return Match(_closest(label, images))
             return Match([])
@@ -70,15 +77,17 @@ class Owners:
     def _keys(self, label: str, is_mask: bool) -> Iterator[tuple[_Stems, Hashable]]:
         """The stems that the label's image may have, from the likeliest on."""
         stem = stem_of(label)
-        yield self._by_stem, _plain(stem_of(stem) if is_image_name(stem) else stem)
+        yield self._by_stem, _plain(stem)
+        if is_image_name(stem):  # a.jpg.txt
+            yield self._by_stem, _plain(stem_of(stem))
         if is_mask:
             yield self._by_core, _core(stem)
             cuts = (cut for cut in range(len(stem) - 1, 0, -1) if not stem[cut].isalnum())
             yield from ((self._by_stem, _plain(stem[:cut])) for cut in cuts)  # a_cat.png for a.jpg
             yield from ((self._by_stem, _plain(part)) for part in label.split("/")[-2::-1])
 
-    def _folder_finder(self, labels: list[str]) -> Callable[[str], list[tuple[list[str], bool]]]:
-        """A function that lists the folders where a label's image may be, the best ones first.
+    def _without_roles(self, labels: list[str]) -> FolderKey:
+        """A function that gives a folder's distinctive words, less those that name a role.
 
         A word that is in most folders of one side and in none of the other names their role, as
         in frames/clip7 and outlines/clip7, so it is passed over.
@@ -86,14 +95,13 @@ class Owners:
         own, theirs = _word_shares(labels), self._word_shares
         roles = {word for word in own | theirs if abs(own[word] - theirs[word]) > 0.5}
         roles = {word for word in roles if not (own[word] and theirs[word]) and word.isalpha()}
+        return lambda folder: tuple(one for one in distinctive_words(folder) if one not in roles)
 
-        def without_roles(folder: str) -> tuple[str, ...]:
-            return tuple(word for word in distinctive_words(folder) if word not in roles)
-
-        tables = [
-            (distinctive_words, grouped(self._folders, distinctive_words)),
-            (without_roles, grouped(self._folders, without_roles) if roles else {}),
-        ]
+    def _folder_finder(
+        self, without_roles: FolderKey
+    ) -> Callable[[str], list[tuple[list[str], bool]]]:
+        """A function that lists the folders where a label's image may be, the best ones first."""
+        tables = [(key, grouped(self._folders, key)) for key in (distinctive_words, without_roles)]
 
         def folders_for(folder: str) -> list[tuple[list[str], bool]]:
             ranked = [([folder], True)]
@@ -140,12 +148,6 @@ def _core(stem: str) -> tuple[str, ...]:
     own = words(stem)
     leading = tuple(takewhile(lambda word: not label_words(word), own))
     return tuple(filter(is_distinctive, leading or own))
-
-
-def _are_related(first: str, second: str) -> bool:
-    """Whether one folder's name says all that the other's does, as with masks and images/city."""
-    own, other = set(distinctive_words(first)), set(distinctive_words(second))
-    return (own <= other or other <= own) and not are_of_other_splits(first, second)
 
 
 def _closest(label: str, images: list[str]) -> list[str]:

@@ -15,16 +15,18 @@ _PLACE = (
 _IMAGE = "(" + "|".join(map(re.escape, FORMATS)) + r")\b"
 _JSON_KEY = rf'"({_PLACE})"\s*:'
 _CSV_HEADER = r"\A[^\n]*(bbox|x_?min|shape_attributes|EncodedPixels)|(rectangle|polygon)labels"
+_PATH_AND_BOX = _IMAGE + r"([\s,;]+\d+\.?\d*){3}[\s,;]+([2-9]|\d\d)"
 _PATTERNS = {
     suffix: re.compile(pattern.encode(), re.IGNORECASE)
     for suffixes, pattern in {
         ".json .jsonl .ndjson .geojson .odgt": _JSON_KEY,  # Label Studio, VIA, CreateML and others
         ".xml": r"<(box|polygon|polyline|points|mask|ellipse|skeleton|coords)\s",  # CVAT, dlib
-        ".csv .tsv": _CSV_HEADER,
-        ".txt": _IMAGE + r"([\s,;]+\d+\.?\d*){3}[\s,;]+([2-9]|\d\d)",  # a path and then a box
+        ".csv .tsv": rf"{_CSV_HEADER}|{_IMAGE}(,[\d.]+){{4}},[a-z]\w*\r?\n",  # RetinaNet's has none
+        ".txt": rf"{_PATH_AND_BOX}|bounding box for object",  # the second is PASCAL's of 2005
     }.items()
     for suffix in suffixes.split()
 }
+_NAMED_FOR_BOXES = re.compile(r"(bbox|bounding_?box|landmarks)[^/]*$", re.IGNORECASE)
 _MENTIONS_IMAGES = re.compile(rf"{_IMAGE}|<track\s|\b(image|file)_?(id|name)".encode(), re.I)
 
 
@@ -32,6 +34,8 @@ def holds_places(path: Path, is_named_after_image: bool = False, name: str = "")
     """Whether a file holds places in images, such as boxes. `name` is its name in the set."""
     suffix = suffix_of(path.name)
     if suffix in (".pts", ".roi") or (suffix in (".mat", ".npz", ".h5") and label_words(name)):
+        return True
+    if suffix == ".txt" and _NAMED_FOR_BOXES.search(name):
         return True
     if suffix not in _PATTERNS:
         return False

@@ -53,6 +53,7 @@ def test_a_mask_of_single_bits_stays_one(ptl, name):
         ("rgb/{}.jpg", "depth/{}.png"),
         ("images/{}.jpg", "instances/{}.png"),
         ("frames/clip{0}/1.jpg", "annotations/clip{}/1.png"),
+        ("frames/{}.jpg", "masks/car/{}.png"),
         ("images/a{}.jpg", "masks/a{}_cat.png"),
         ("images/a{}.jpg", "masks/a{}/cat.png"),
         ("cell{0}/images/cell{0}.png", "cell{}/masks/f00d.png"),

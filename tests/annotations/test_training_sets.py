@@ -117,6 +117,17 @@ def test_a_list_loses_the_images_that_the_output_lacks(ptl):
     assert Path("out/one.txt").read_text() == "./images/a.jpg\n"
 
 
+def test_lists_may_name_folders_as_in_davis_or_span_splits_as_in_ade(ptl):
+    for clip in ("bear", "dog"):
+        photo(f"in/JPEGImages/{clip}/{clip}1.jpg", size=(200, 160))
+        save_lit(f"in/Annotations/{clip}/{clip}1.png")
+    write("in/ImageSets/2017/train.txt", "bear\n")
+    write("in/scenes.txt", "bear1 zoo\ndog1 park\n")
+    ptl("distort", "in", "-o", "out", "--split", "train", "--copies", 2)
+    assert Path("out/ImageSets/2017/train.txt").read_text() == "bear\n"
+    assert Path("out/scenes.txt").read_text() == "bear1-1 zoo\nbear1-2 zoo\ndog1 park\n"
+
+
 def test_cvats_darknet_export_leads_to_the_output(ptl):
     save_lit("in/obj_train_data/a.png")
     write("in/obj_train_data/a.txt", yolo_line([85, 70, 30, 20]))

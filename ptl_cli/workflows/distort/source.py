@@ -55,7 +55,7 @@ def note_plan(plan: FolderPlan) -> None:
             _log.info("Leaving out of %s: %s", coco.path, omissions)
     if rule.chosen is not None:
         chosen, others = len(rule.chosen), len(layout.images) - len(rule.chosen)
-        _log.info("Distorting %s images, and copying %s as they are", f"{chosen:,}", f"{others:,}")
+        _log.info("Images to distort: %s; to copy as they are: %s", f"{chosen:,}", f"{others:,}")
 
 
 def _layout(found: Collection, request: Request) -> Layout:

@@ -1,7 +1,7 @@
 """Deciding which images of a folder are masks.
 
 The user can say so. Otherwise, files are taken for masks only if their names and a sample of their
-pixels agree on it. Where only one of the two points to masks, the job is refused.
+pixels agree on it. Where the two leave a doubt, the job is refused.
 """
 
 import re
@@ -25,6 +25,7 @@ from ptl_cli.annotations.naming import (
     sample_of,
     stem_of,
     suffix_of,
+    words,
 )
 from ptl_cli.annotations.owners import Match, Owners
 from ptl_cli.errors import InputError
@@ -91,9 +92,8 @@ class MaskSearch:
             return []
         suspected = {name for names in suspects.values() for name in names}
         others = [name for name in undeclared if name not in suspected]
-        if not (
-            photos := declared_photos + [one for one in others if not masks.is_array_name(one)]
-        ):
+        photos = declared_photos + [name for name in others if not masks.is_array_name(name)]
+        if not photos:
             # Then the files that are named least like labels, such as depth maps, are the images.
             fewest = min(kind.words_besides_depth for kind in suspects)
             least = [kind for kind in suspects if kind.words_besides_depth == fewest]
@@ -118,39 +118,32 @@ class MaskSearch:
             return folder_of(name), suffix_of(name), *_LAST_WORD.findall(stem_of(name))
 
         def photo_of(name: str) -> str | None:
-            """The photo of the same size that a file could be the mask of."""
-            is_target = "target" in name.lower()  # which may be soft, or beside drawings
-            if not (look := self._look(name)) or not (look.is_like_mask or is_target):
-                return None
             others = (one for one in sample_of(namesakes(name), 256) if kind(one) != kind(name))
             parts = set(name.split("/"))
-            for photo in sorted(others, key=lambda one: -len(parts & set(one.split("/"))))[:3]:
-                if (own := self._look(photo)) is None or own.size != look.size:
-                    continue
-                if (
-                    is_target
-                    and "target" not in photo.lower()
-                    and not distinctive_words(folder_of(photo))
-                ):
-                    return photo
-                if (
-                    look.is_like_mask
-                    and not own.is_like_mask
-                    and not self._are_one_picture(name, photo)
-                ):
-                    return photo
-            return None
+            nearest = sorted(others, key=lambda one: -len(parts.intersection(one.split("/"))))
+            return next((one for one in nearest[:3] if self._could_be_mask(name, one)), None)
 
         named = (name for name in undeclared if namesakes(name) not in ([], [name]))
         for names in sample_of(list(grouped(named, kind).values()), _MOST_KINDS):
             if _most(sample := sample_of(names, 3), photo_of):
                 name = next(filter(photo_of, sample))
-                doubt = "look like masks and are named after other images"
+                doubt = "could be the masks of the images that they are named after"
                 raise self._refusal(name, photo_of(name) or "", doubt)
+
+    def _could_be_mask(self, name: str, photo: str) -> bool:
+        """Whether the names alone suggest it, as for soft masks in gt/, or else the pixels do."""
+        is_named_so = _has_mask_word(name) and not _has_mask_word(photo)
+        is_named_so &= not distinctive_words(folder_of(photo))  # which would make it a class
+        if not (look := self._look(name)) or not (is_named_so or look.is_like_mask):
+            return False
+        if not (other := self._look(photo)) or other.size != look.size:
+            return False
+        return is_named_so or not (other.is_like_mask or self._are_one_picture(name, photo))
 
     def _are_masks(
         self, kind: _Kind, names: list[str], find: Callable[[str], Match], photos: list[str]
     ) -> bool:
+        """Judge files that are named like labels. Raises an error if the signs disagree."""
         pairs = [(name, match) for name in sample_of(names, 64) if (match := find(name)).images]
         if not pairs:  # masks of no image, unless they are a class of drawings among others
             is_sure = any(map(SURE_LABEL_WORD.fullmatch, kind.words))
@@ -160,12 +153,12 @@ class MaskSearch:
         if self._look_like_masks(names):
             if is_plain or not self._look_like_masks(owners):
                 return True
-        elif not kind.words_besides_depth:
+        elif not kind.words_besides_depth:  # depth maps, which may look like anything
             return True
         elif self._are_colour(names):  # photos, such as those of a class that is named `labels`
             if not is_plain or "labels" not in kind.folder_words:
                 return is_plain
-        elif is_plain or self._are_colour(owners):
+        elif is_plain or self._are_colour(owners):  # soft masks, in grey
             return True
         raise self._refusal(pairs[0][0], owners[0], "could be masks, or images of their own")
 
@@ -204,6 +197,10 @@ class MaskSearch:
         advice = f"give --masks {pattern} to move them with those images"
         advice += f", or --photos {pattern} or --no-labels to give them poses of their own"
         return InputError(f"files such as {self._root / name} {doubt}; {advice}")
+
+
+def _has_mask_word(name: str) -> bool:
+    return any(SURE_LABEL_WORD.fullmatch(word) or word.startswith("target") for word in words(name))
 
 
 def _are_plainly_named(names: list[str]) -> bool:

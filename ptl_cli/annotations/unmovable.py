@@ -8,26 +8,26 @@ from ptl_cli.annotations.naming import label_words, suffix_of
 from ptl_cli.images.formats import FORMATS
 
 _JUDGED_BYTES = 2**18
-_PLACE = (
-    r"b?box(es|2d)?|bounding_?box(es)?|polygons?|(key)?points|segmentation|segments_info|coordinates"
-    r"|(region_)?shape_attributes|(rectangle|polygon|keypoint|brush|ellipse)labels|x_?min"
+_IMAGE_SUFFIX = "(" + "|".join(map(re.escape, FORMATS)) + r")\b"
+_JSON_KEYS = (  # as in the exports of Label Studio, VIA, CreateML, Supervisely and others
+    "b?box(es|2d)? bounding_?box(es)? polygons? (key)?points segmentation segments_info "
+    "coordinates (region_)?shape_attributes (rectangle|polygon|keypoint|brush|ellipse)labels x_?min"
 )
-_IMAGE = "(" + "|".join(map(re.escape, FORMATS)) + r")\b"
-_JSON_KEY = rf'"({_PLACE})"\s*:'
 _CSV_HEADER = r"\A[^\n]*(bbox|x_?min|shape_attributes|EncodedPixels)|(rectangle|polygon)labels"
-_PATH_AND_BOX = _IMAGE + r"([\s,;]+\d+\.?\d*){3}[\s,;]+([2-9]|\d\d)"
+_PATH_BOX_AND_CLASS = _IMAGE_SUFFIX + r"(,[\d.]+){4},[a-z]\w*\r?\n"  # a table with no header
+_PATH_AND_BOX = _IMAGE_SUFFIX + r"([\s,;]+\d+\.?\d*){3}[\s,;]+([2-9]|\d\d)"  # and not four flags
 _PATTERNS = {
     suffix: re.compile(pattern.encode(), re.IGNORECASE)
     for suffixes, pattern in {
-        ".json .jsonl .ndjson .geojson .odgt": _JSON_KEY,  # Label Studio, VIA, CreateML and others
+        ".json .jsonl .ndjson .geojson .odgt": rf'"({_JSON_KEYS.replace(" ", "|")})"\s*:',
         ".xml": r"<(box|polygon|polyline|points|mask|ellipse|skeleton|coords)\s",  # CVAT, dlib
-        ".csv .tsv": rf"{_CSV_HEADER}|{_IMAGE}(,[\d.]+){{4}},[a-z]\w*\r?\n",  # RetinaNet's has none
+        ".csv .tsv": f"{_CSV_HEADER}|{_PATH_BOX_AND_CLASS}",
         ".txt": rf"{_PATH_AND_BOX}|bounding box for object",  # the second is PASCAL's of 2005
     }.items()
     for suffix in suffixes.split()
 }
 _NAMED_FOR_BOXES = re.compile(r"(bbox|bounding_?box|landmarks)[^/]*$", re.IGNORECASE)
-_MENTIONS_IMAGES = re.compile(rf"{_IMAGE}|<track\s|\b(image|file)_?(id|name)".encode(), re.I)
+_MENTIONS_IMAGES = re.compile(rf"{_IMAGE_SUFFIX}|<track\s|\b(image|file)_?(id|name)".encode(), re.I)
 
 
 def holds_places(path: Path, is_named_after_image: bool = False, name: str = "") -> bool:

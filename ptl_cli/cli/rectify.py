@@ -9,7 +9,7 @@ import typer
 from ptl_cli.cli.console import exit_status, note, report, working
 from ptl_cli.cli.options import Fill, Jobs, Json, Overwrite, Resume, examples
 from ptl_cli.progress import MOST_FAILURES_NAMED
-from ptl_cli.rectification.options import FitOptions, Motion, Paper, Rotation, Search, Solver
+from ptl_cli.rectification.options import Clean, FitOptions, Motion, Paper, Rotation, Search, Solver
 from ptl_cli.text import page_name
 from ptl_cli.workflows.rectify.request import Recipe, Request
 
@@ -87,6 +87,9 @@ def rectify(
     rotate: Annotated[
         Rotation | None, typer.Option(help="A quarter turn, clockwise.  [default: none]")
     ] = None,
+    clean: Annotated[
+        Clean | None, typer.Option(help="Remove shadows and colour casts, and whiten the paper.")
+    ] = None,
     paper: Annotated[
         Paper | None, typer.Option(help="Fit every result on a sheet of this size.")
     ] = None,
@@ -124,6 +127,7 @@ def rectify(
     recipe = Recipe(
         *(reference, page, mask, fit, shared, corners, aspect, using, scale, fill, format, method),
         rotate=rotate,
+        clean=clean,
         paper=paper,
         dpi=dpi,
         quality=quality,

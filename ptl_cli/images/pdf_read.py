@@ -19,6 +19,7 @@ POINTS_IN_AN_INCH = 72
 HEADER_BYTES = 1024  # viewers accept this much before "%PDF", such as a mail header
 _SCANNED_SHARE = 0.5  # of a page that images must cover for it to count as a scan
 _MOST_DPI_OF_AN_INSET = 600
+_INSET = 0.02  # pixels. PDFium stretches an image over any pixel that its rounding errors touch
 _pdfium_lock = threading.Lock()  # the library is not thread-safe
 
 
@@ -68,9 +69,9 @@ def read_page(path: Path, index: int) -> tuple[Picture, PdfPage]:
 
         points, objects = page.get_size(), list(page.get_objects())
         images = [_image(one) for one in objects if one.type == raw.FPDF_PAGEOBJ_IMAGE]
-        has_annotations = raw.FPDFPage_GetAnnotCount(page) > 0
+        annotations = set(_annotation_kinds(page))
         has_text = any(one.type == raw.FPDF_PAGEOBJ_TEXT for one in objects)
-        shows_more = has_annotations or any(map(_is_ink, objects))
+        shows_more = bool(annotations - {raw.FPDF_ANNOT_LINK}) or any(map(_is_ink, objects))
         is_covered = sum(image.area for image in images) >= _SCANNED_SHARE * math.prod(points)
         is_scan = is_covered or (bool(images) and not shows_more)
         dpi, mode = _scanned_at(images) if is_scan else (PDF_DPI, "RGB")
@@ -83,7 +84,7 @@ def read_page(path: Path, index: int) -> tuple[Picture, PdfPage]:
         pixels = _rendered(page, size, is_grey=mode != "RGB")
     across, down = (np.divide(size, points) * POINTS_IN_AN_INCH).tolist()
     picture = Picture(pixels, dpi=(across, down), stored=Stored("PDF", mode))
-    kinds = {"text": has_text, "links or notes": has_annotations, "drawings": not is_scan}
+    kinds = {"text": has_text, "links or notes": bool(annotations), "drawings": not is_scan}
     lost = next((kind for kind, is_there in kinds.items() if is_there), None)
     return picture, PdfPage(_frame(points), is_scan, lost)
 
@@ -106,6 +107,15 @@ def _opened(path: Path, data: bytes | None = None) -> Iterator[Any]:
 
 def _frame(points: tuple[float, float]) -> Size:
     return Size(*(math.ceil(side * (PDF_DPI / POINTS_IN_AN_INCH)) for side in points))
+
+
+def _annotation_kinds(page: Any) -> Iterator[int]:
+    import pypdfium2.raw as raw
+
+    for index in range(raw.FPDFPage_GetAnnotCount(page)):
+        annotation = raw.FPDFPage_GetAnnot(page, index)
+        yield raw.FPDFAnnot_GetSubtype(annotation)
+        raw.FPDFPage_CloseAnnot(annotation)
 
 
 def _is_ink(one: Any) -> bool:
@@ -150,7 +160,9 @@ def _rendered(page: Any, size: Size, is_grey: bool) -> np.ndarray:
     bitmap = raw.FPDFBitmap_CreateEx(*size, kind, pixels.ctypes.data, pixels.strides[0])
     if not bitmap:
         raise pdfium.PdfiumError("its size is impossible")
-    raw.FPDF_RenderPageBitmap(bitmap, page, 0, 0, *size, 0, flags)
+    across, down = np.subtract(size, 2 * _INSET) / page.get_size()
+    matrix, clip = raw.FS_MATRIX(across, 0, 0, down, _INSET, _INSET), raw.FS_RECTF(0, 0, *size)
+    raw.FPDF_RenderPageBitmapWithMatrix(bitmap, page, matrix, clip, flags)
     if page.formenv:
         raw.FPDF_FFLDraw(page.formenv, bitmap, page, 0, 0, *size, 0, flags)
     raw.FPDFBitmap_Destroy(bitmap)

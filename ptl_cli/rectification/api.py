@@ -14,6 +14,7 @@ from ptl_cli.rectification.finishing import drawn, upright
 from ptl_cli.rectification.guides import ByReference, Guide, fit_picture
 from ptl_cli.rectification.methods import OutputOptions
 from ptl_cli.rectification.options import (
+    Clean,
     FitOptions,
     Motion,
     Paper,
@@ -43,6 +44,7 @@ def rectify(
     focal_length: float | None = None,
     fill: str | None = None,
     rotate: str | int = "none",
+    clean: Clean | None = None,
     paper: Paper | None = None,
     dpi: float | None = None,
     input_dpi: float | tuple[float, float] | None = None,
@@ -60,6 +62,7 @@ def rectify(
         focal_length: the lens's, in 35 mm terms, if known and the photo is not cropped.
         fill: the colour for what the image does not cover, such as "white" or "#ff8800".
         rotate: "none", or a clockwise turn of 90, 180 or 270 degrees. It is part of the `matrix`.
+        clean: "colour", "grey" or "black-white", to remove shadows and make the paper white.
         paper: "a4" or "letter". The result is centred on such a sheet, with white margins.
         dpi: the output's resolution, to which it is resampled.
         input_dpi: the image's, if it is a scan. A fax has two: across and down.
@@ -69,6 +72,8 @@ def rectify(
     """
     pixels, fit = _as_pixels(image, "image"), FitOptions(motion, solver, stack)
     require_choice("method", method, get_args(Search))
+    if clean is not None:
+        require_choice("clean", clean, get_args(Clean))
     named = {"reference": reference, "corners": corners, "mask": mask, "aspect": aspect, "dpi": dpi}
     named["scale"] = None if scale == 1 else scale
     given = [name for name, value in named.items() if value is not None]
@@ -90,7 +95,8 @@ def rectify(
     if result.matrix is None:
         return result
     result = on_paper(upright(result, picture, options), options)
-    new = pixels.copy() if result.was_straight else drawn(result, picture).pixels
+    result = replace(result, was_straight=False) if clean else result
+    new = pixels.copy() if result.was_straight else drawn(result, picture, clean).pixels
     return replace(result, image=new[..., 0] if np.ndim(image) == 2 else new)
 
 

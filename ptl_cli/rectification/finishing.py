@@ -5,11 +5,14 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from ptl_cli.errors import InputError
 from ptl_cli.geometry.homography import Size, affine, pixels_from_unit, project, unit_turns
-from ptl_cli.images.colours import as_pixel
+from ptl_cli.images.colours import Fill, as_pixel
 from ptl_cli.images.picture import Picture
-from ptl_cli.images.warp import warp_extra_bands, warp_image
+from ptl_cli.images.warp import warp_extra_bands, warp_image, warp_mask
+from ptl_cli.rectification.cleaning import cleaned
 from ptl_cli.rectification.methods import OutputOptions, resized
+from ptl_cli.rectification.options import Clean
 from ptl_cli.rectification.result import Rectified
 
 _WHITE = (255, 255, 255)
@@ -31,14 +34,18 @@ def as_shot(picture: Picture) -> Rectified:
     return Rectified("lines", size, np.eye(3), size=size, dpi=picture.dpi, was_straight=True)
 
 
-def drawn(result: Rectified, picture: Picture) -> Picture:
+def drawn(result: Rectified, picture: Picture, clean: Clean | None = None) -> Picture:
     """Resample the picture through the result's matrix, unless that changes nothing."""
-    if result.was_straight:
+    if result.was_straight and not clean:
         return replace(picture, dpi=result.dpi)
     matrix, size = result.placement
     left, top, window = result.window or (0, 0, size)
     matrix = affine(1.0, np.array([-left, -top])) @ matrix
-    pixels = warp_image(picture.pixels, matrix, window, as_pixel(result.fill, picture.pixels))
+    if clean:
+        picture = _cleaned(picture, matrix, window, result.fill, clean)
+        pixels = picture.pixels
+    else:
+        pixels = warp_image(picture.pixels, matrix, window, as_pixel(result.fill, picture.pixels))
     bands = warp_extra_bands(picture, matrix, window, result.fill)
     if result.window:
         margins = (top, size.height - top - window.height), (left, size.width - left - window.width)
@@ -48,6 +55,21 @@ def drawn(result: Rectified, picture: Picture) -> Picture:
         sheet[top : top + window.height, left : left + window.width] = pixels
         pixels, bands = sheet, None if bands is None else np.pad(bands, (*margins, (0, 0)))
     return replace(picture, pixels=pixels, extra_bands=bands, dpi=result.dpi)
+
+
+def _cleaned(
+    picture: Picture, matrix: np.ndarray, size: Size, fill: Fill | None, clean: Clean
+) -> Picture:
+    """Warp and clean. Where the input does not reach, the result is bare paper."""
+    if picture.band_layout:
+        raise InputError("cleaning would lose the extra bands of this TIFF")
+    source = np.ones((*picture.pixels.shape[:2], 1), np.uint8)
+    warped = warp_image(picture.pixels, matrix, size, as_pixel(fill or "edge", picture.pixels))
+    picture = replace(picture, pixels=warped).without_profile()
+    pixels = cleaned(picture.pixels, clean)
+    if fill is None:
+        pixels[warp_mask(source, matrix, size)[..., 0] == 0] = 255
+    return replace(picture, pixels=pixels, profile=None)
 
 
 def _turned(result: Rectified, turns: int, aspect: str | float | None) -> Rectified:

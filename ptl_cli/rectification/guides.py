@@ -24,6 +24,7 @@ from ptl_cli.rectification.reference.overlay import Pair
 from ptl_cli.rectification.reference.prepared import Prepared
 from ptl_cli.rectification.reference.search import Alignment
 from ptl_cli.rectification.result import Rectified
+from ptl_cli.rectification.skew import with_exact_skew
 from ptl_cli.rectification.straighten import straighten
 
 _MOST_STRETCH = 4.5  # a fax's pixels are at most about four times as tall as they are wide
@@ -49,7 +50,8 @@ def fit_picture(picture: Picture, guide: Guide, options: OutputOptions) -> list[
         guide = (guide + 0.5) * np.divide(Size.of(square.pixels), size) - 0.5
     results = []
     for found in _search(square, guide, options):
-        result = found.seen_in(size)
+        result = with_exact_skew(found, square) if isinstance(guide, str) else found
+        result = result.seen_in(size)
         if result.was_straight:
             result = replace(result, matrix=np.eye(3), size=size)
         if result.matrix is not None:
@@ -84,5 +86,5 @@ def _with_square_pixels(picture: Picture) -> Picture:
     size = np.rint(Size.of(picture.pixels) * stretch).astype(int)
     if stretch.max() > _MOST_STRETCH or size.prod() > MOST_PIXELS:
         return picture
-    pixels = cv2.resize(picture.pixels, size.tolist(), interpolation=cv2.INTER_NEAREST_EXACT)
+    pixels = cv2.resize(picture.pixels, size.tolist())
     return replace(picture, pixels=np.atleast_3d(pixels))

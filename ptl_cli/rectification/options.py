@@ -10,6 +10,7 @@ Motion = Literal["translation", "similarity", "affine", "homography"]
 Solver = Literal["gauss-newton", "adam"]
 Search = Literal["auto", "page", "lines"]
 Rotation = Literal["none", "90", "180", "270"]
+Clean = Literal["colour", "grey", "black-white"]
 Paper = Literal["a4", "letter"]
 Scale = float | Literal["auto"]
 MOST_LAYERS = 8

@@ -11,9 +11,9 @@ from ptl_cli.images.picture import Picture
 from ptl_cli.rectification.finishing import as_shot
 from ptl_cli.rectification.result import Rectified
 
-# Perspective that moves no point by more than this share of the page is not worth resampling for,
-# and perspective up to the second is not worth refusing a page for.
-_UNSEEN, _SLIGHT = 0.0004, 0.003
+# The most that perspective may move any point, as a share of the page, and yet be left out.
+_UNSEEN = 0.0004  # where the user asked for it, and resampling loses nothing but sharpness
+_SLIGHT = 0.003  # anywhere else
 
 
 def without_loss(result: Rectified, picture: Picture, page: PdfPage, is_found: bool) -> Rectified:
@@ -26,7 +26,7 @@ def without_loss(result: Rectified, picture: Picture, page: PdfPage, is_found: b
     if result.matrix is None or result.is_affine:
         return result
     nearest, error = _nearest_affine(result, Size.of(picture.pixels))
-    if error < (_SLIGHT if page.lost_in_a_picture else _UNSEEN):
+    if error < (_SLIGHT if is_found or page.lost_in_a_picture else _UNSEEN):
         return replace(result, matrix=nearest, dpi=result.dpi or picture.dpi)
     if page.lost_in_a_picture:
         return replace(as_shot(picture), reason=kept_because(page, "correcting its perspective"))

@@ -114,6 +114,8 @@ class Rectifier:
         A page that fails stays as it was shot if it `is_in_stack`, that is, if the file that it
         goes to has several. The error of a page that is by itself is raised.
         """
+        if page.index_in_file is not None:
+            self._check_has_wanted_page(page)
         is_wanted = self.recipe.only_page in (None, page.number) or page.index_in_file is None
         if not is_wanted and (piece := encoder.unread_piece(page)):
             return [Output(None, piece)]
@@ -125,10 +127,12 @@ class Rectifier:
                     raise
                 piece = encoder.unread_piece(page) if page.is_in_pdf else None
                 return [Output(_numbered(self.failure(page.item, error), page), piece)]
-            if (self.recipe.only_page or 1) > pages[0].total:
-                missing = f"has no page {self.recipe.only_page}, only {pages[0].total}"
-                raise InputError(f"{page.item.name} {missing}")
+            self._check_has_wanted_page(pages[0])
             return [one for own in pages for one in self._outputs(own, encoder, is_in_stack)]
+
+    def _check_has_wanted_page(self, page: Page) -> None:
+        if (wanted := self.recipe.only_page or 1) > page.total:
+            raise InputError(f"{page.item.name} has no page {wanted}, only {page.total}")
 
     def _outputs(self, page: Page, encoder: Encoder, is_in_stack: bool) -> list[Output]:
         picture = page.picture
@@ -165,14 +169,15 @@ class Rectifier:
         self, page: Page, picture: Picture, result: Rectified, encoder: Encoder, stays: bool
     ) -> Output:
         options = replace(self.output, keeps_frame=encoder.is_pdf)
-        is_recoded = bool(self.recipe.quality) and encoder.takes_quality(picture)
-        is_new = is_recoded or options.scale not in (1, "auto")
+        is_new = encoder.needs_new_data(picture) or options.scale not in (1, "auto")
         pdf = page.pdf if encoder.is_pdf else None
         if pdf:
             result = without_loss(result, picture, pdf, is_found=self._is_searching)
         if pdf and pdf.lost_in_a_picture:
             if pdf.is_scan and result.matrix is not None and (is_new or options.dpi):
-                result = replace(result, reason=result.reason or kept_because(pdf, "resampling it"))
+                result = replace(
+                    result, reason=result.reason or kept_because(pdf, "changing its pixels")
+                )
             options, is_new = replace(options, dpi=None), False
         piece = None
         if result.matrix is not None:

@@ -6,7 +6,14 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ptl_cli.rectification.options import FitOptions, Paper, Rotation, Search, check_combination
+from ptl_cli.rectification.options import (
+    Clean,
+    FitOptions,
+    Paper,
+    Rotation,
+    Search,
+    check_combination,
+)
 
 if TYPE_CHECKING:
     from ptl_cli.inputs.collection import Item
@@ -30,6 +37,7 @@ class Recipe:
     method: Search | None = None  # the same as "auto", where there is nothing else to go by
     # The rest are newer than some result folders, so `settings` leaves out those that are unset.
     rotate: Rotation | None = None
+    clean: Clean | None = None
     paper: Paper | None = None
     dpi: int | None = None
     quality: int | None = None

@@ -27,7 +27,8 @@ from ptl_cli.workflows.rectify.request import Recipe
 if TYPE_CHECKING:
     from ptl_cli.images.pdf_write import Placement, Sheet
 
-_LOSSY_SOURCES = ("JPEG", "WEBP", "AVIF", "HEIF")
+_LOSSY_SUFFIXES = {suffix for suffix, kind in FORMATS.items() if kind.is_lossy}
+_LOSSY_SOURCES = ("JPEG", "WEBP", "AVIF", "HEIF", "JPEG2000")
 
 
 class Encoder:
@@ -40,28 +41,32 @@ class Encoder:
 
     def piece(self, page: Page, picture: Picture, result: Rectified, is_new: bool) -> Any:
         """Prepare one result. `is_new` says that the user's flags call for new pixels or data."""
-        return self._drawn(result, picture).pixels
+        return self._drawn(result, picture, is_new).pixels
 
     def unread_piece(self, page: Page) -> Any | None:
         """Copy a page without decoding it, if the formats allow."""
         return None
 
-    def takes_quality(self, picture: Picture) -> bool:
-        return False
+    def needs_new_data(self, picture: Picture) -> bool:
+        """Whether `--clean` or `--quality` changes this picture. A black and white one is final."""
+        is_recoded = self._recipe.quality and self._path.suffix.lower() in _LOSSY_SUFFIXES
+        return bool(is_recoded or self._recipe.clean) and not is_bilevel(picture)
 
     def _credits(self, picture: Picture) -> Credits | None:
         return picture.stored.credits if self._recipe.keep_metadata else None
 
-    def _drawn(self, result: Rectified, picture: Picture) -> Picture:
+    def _drawn(self, result: Rectified, picture: Picture, is_new: bool) -> Picture:
         """Draw the result. If it is black and white, it gets the `indexing` that says so."""
-        new = drawn(result, picture)
-        if not self._is_bilevel(picture):
+        clean = self._recipe.clean if is_new and not is_bilevel(picture) else None
+        new = drawn(result, picture, clean)
+        if not (is_bilevel(picture) or clean == "black-white") or has_alpha(new.pixels):
             return new
         pixels = cv2.threshold(new.pixels, 127, 255, cv2.THRESH_BINARY)[1]
         return replace(new, pixels=pixels[..., None], indexing=Indexing("1", None, None))
 
-    def _is_bilevel(self, picture: Picture) -> bool:
-        return picture.stored.mode == "1" and not has_alpha(picture.pixels)
+
+def is_bilevel(picture: Picture) -> bool:
+    return picture.stored.mode == "1" and not has_alpha(picture.pixels)
 
 
 class Writer(Encoder, ABC):
@@ -89,7 +94,7 @@ class PdfWriter(Writer):
         is_whole = result.was_straight or (result.is_only_turned and result.method == "lines")
         if is_whole and not is_new and (image := self._as_stored(page, picture)):
             return Sheet(_placement(result), image, credits=credits)
-        new = fitted(self._drawn(result, picture), FORMATS[".pdf"])
+        new = fitted(self._drawn(result, picture, is_new), FORMATS[".pdf"])
         if new.indexing:
             image = pdf_images.as_fax(new.pixels)
         else:
@@ -106,9 +111,6 @@ class PdfWriter(Writer):
 
         return Sheet(origin=(page.path, page.number - 1)) if page.is_in_pdf else None
 
-    def takes_quality(self, picture: Picture) -> bool:
-        return not self._is_bilevel(picture)
-
     @staticmethod
     def stays_a_page(result: Rectified, is_new: bool) -> bool:
         return result.is_affine and not is_new
@@ -117,12 +119,12 @@ class PdfWriter(Writer):
         """Compress the input without loss, unless that would only make a lossy one larger."""
         kind = picture.stored.format
         if kind in ("JPEG", "PNG") and page.total == 1 and page.path.is_file():
-            is_packed_better = kind == "PNG" and self._is_bilevel(picture)
+            is_packed_better = kind == "PNG" and is_bilevel(picture)
             if not is_packed_better and (
                 image := pdf_images.as_stored(page.path.read_bytes(), picture)
             ):
                 return image
-        if self._is_bilevel(picture):
+        if is_bilevel(picture):
             return pdf_images.as_fax(picture.pixels)
         if kind in _LOSSY_SOURCES and not picture.is_lossless:
             return None
@@ -149,7 +151,7 @@ class TiffWriter(Writer):
     def piece(self, page: Page, picture: Picture, result: Rectified, is_new: bool) -> tiff.TiffPage:
         stored = self.unread_piece(page) if result.was_straight and not is_new else None
         if stored is None:
-            new = self._drawn(result, picture)
+            new = self._drawn(result, picture, is_new)
             if new.indexing:
                 stored = tiff.bilevel_page(new.pixels, new.dpi)
             else:
@@ -176,7 +178,7 @@ class ImageWriter(Writer):
 
     def piece(self, page: Page, picture: Picture, result: Rectified, is_new: bool) -> _Frame:
         is_same = result.was_straight and not is_new
-        return _Frame(self._drawn(result, picture), page if is_same else None)
+        return _Frame(self._drawn(result, picture, is_new), page if is_same else None)
 
     def blocks(self, pieces: Iterable[_Frame]) -> Iterator[bytes]:
         frames = list(pieces)
@@ -191,9 +193,6 @@ class ImageWriter(Writer):
                 yield data
                 return
         yield encode_pages(self._path, _of_one_size(frames), self._recipe.quality, credits)
-
-    def takes_quality(self, picture: Picture) -> bool:
-        return format_of(self._path).is_lossy
 
 
 def _of_one_size(frames: list[_Frame]) -> list[Picture]:

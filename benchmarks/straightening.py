@@ -71,6 +71,25 @@ def in_stage(data, is_sudoku):
             yield read(data / "pages" / row["file"]), corners, float(row["aspect"] or 0)
 
 
+def labelled_cards(data):
+    for file in sorted((data / "cards").iterdir()):
+        yield read(file), np.loadtxt(data / "card-corners" / f"{file.stem}.txt")
+
+
+def labelled_buildings(data):
+    for file in sorted((data / "buildings").iterdir()):
+        yield read(file), np.loadtxt(data / "building-zeniths" / f"{file.stem}.txt")
+
+
+def lean(matrix, zenith, size):
+    """In degrees: the most that a true vertical leans after `matrix`, across the middle half."""
+    places = np.multiply([(0.25, 0.5), (0.5, 0.5), (0.75, 0.5)], size)
+    steps = (zenith - places) / np.linalg.norm(zenith - places, axis=1, keepdims=True)
+    matrix = np.eye(3) if matrix is None else matrix
+    across, down = np.abs(through(matrix, places + steps) - through(matrix, places)).T
+    return np.degrees(np.arctan2(across, down)).max()
+
+
 def seeded(work, count):
     seeds = range(FIRST_SEED, FIRST_SEED + count)
     return list(map_in_order(lambda seed: work(np.random.default_rng(seed)), seeds))

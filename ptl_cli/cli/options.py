@@ -12,12 +12,6 @@ from ptl_cli.tangent.options import GROUPS, TANGENTS
 Device = Annotated[
     str, typer.Option(metavar="auto|cpu|cuda|mps", help="For networks; auto takes a GPU if it can.")
 ]
-Fill = Annotated[
-    str | None,
-    typer.Option(
-        metavar="COLOUR", help="A name, #rrggbb or R,G,B.  [default: black, or transparent]"
-    ),
-]
 FillOrMode = Annotated[
     str | None,
     typer.Option(

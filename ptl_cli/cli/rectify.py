@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ptl_cli.cli.console import exit_status, note, report, working
-from ptl_cli.cli.options import Fill, Jobs, Json, Overwrite, Resume, examples
+from ptl_cli.cli.options import Jobs, Json, Overwrite, Resume, examples
 from ptl_cli.progress import MOST_FAILURES_NAMED
 from ptl_cli.rectification.options import Clean, FitOptions, Motion, Paper, Rotation, Search, Solver
 from ptl_cli.text import page_name
@@ -16,11 +16,16 @@ from ptl_cli.workflows.rectify.request import Recipe, Request
 if TYPE_CHECKING:
     from ptl_cli.workflows.rectify.job import RectifyOutcome
 
-_FOUND_BY = {"page": "the page's outline", "lines": "its straight lines"}
+_FOUND_BY = {
+    "page": "the page's outline",
+    "lines": "its straight lines",
+    "verticals": "its verticals",
+}
 EXAMPLES = examples(
     "ptl rectify img.png",
     "ptl rectify photos/ --aspect a4 -o all.pdf",
     "ptl rectify facade.jpg --method lines --report report.png",
+    "ptl rectify street.jpg --method verticals --fill crop",
     "ptl rectify photo.jpg --reference page.png --report report.png",
     "ptl rectify scans/ --reference form.pdf -o all.pdf",
     "ptl rectify photo.jpg --corners 150,50,570,120,520,670,30,560 --aspect a4",
@@ -41,7 +46,10 @@ def rectify(
     ] = None,
     method: Annotated[
         Search | None,
-        typer.Option(help="Go by a page's outline, or by straight lines.  [default: auto]"),
+        typer.Option(
+            help="Go by a page's outline, by the straight lines on a plane, or only by a "
+            "building's verticals.  [default: auto]"
+        ),
     ] = None,
     reference: Annotated[
         str | None,
@@ -83,7 +91,18 @@ def rectify(
             help="Of the output; auto keeps the detail.  [default: 1; auto for a PDF]",
         ),
     ] = None,
-    fill: Fill = None,
+    fill: Annotated[
+        str | None,
+        typer.Option(
+            metavar="crop|reflect|edge|COLOUR",
+            help="Where the input ends: crop the empty wedges away, mirror it, repeat its edge, or "
+            "use a colour's name, #rrggbb or R,G,B.  [default: black, transparent, or the paper's]",
+        ),
+    ] = None,
+    border: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Keep a rim around a page, such as 0.02 of its width."),
+    ] = None,
     rotate: Annotated[
         Rotation | None, typer.Option(help="A quarter turn, clockwise.  [default: none]")
     ] = None,
@@ -133,6 +152,7 @@ def rectify(
         quality=quality,
         keep_metadata=keep_metadata,
         only_page=only_page,
+        border=border,
     )
     from ptl_cli.results.records import VERSION
     from ptl_cli.workflows.rectify.job import rectify_files

@@ -43,6 +43,7 @@ def rectify(
     scale: Scale = 1.0,
     focal_length: float | None = None,
     fill: str | None = None,
+    border: float = 0.0,
     rotate: str | int = "none",
     clean: Clean | None = None,
     paper: Paper | None = None,
@@ -53,14 +54,17 @@ def rectify(
 
     Args:
         image, reference: (H, W) grey, or (H, W, C) RGB, perhaps with alpha, of any size and depth.
-        method: with neither of those, whether to go by a page's outline or by straight lines.
+        method: with neither of those, whether to go by a "page"'s outline, by the straight
+            "lines" on a plane, or only by a building's "verticals".
         mask: the reference's (H, W). Pixels where it is zero or transparent are ignored.
         stack: how many PT layers the "adam" solver trains.
         corners: (4, 2) x and y, from the one that is to be the top left.
         aspect: of a page: "a4", "letter", "W:H" or width over height. By default it is estimated.
         scale: the output's size over the reference's; "auto" keeps the image's detail.
         focal_length: the lens's, in 35 mm terms, if known and the photo is not cropped.
-        fill: the colour for what the image does not cover, such as "white" or "#ff8800".
+        fill: the colour for what the image does not cover, such as "white" or "#ff8800";
+            or "reflect" or "edge"; or "crop", which crops the result until there is none.
+        border: a rim to keep around a page, as a share of its shorter side.
         rotate: "none", or a clockwise turn of 90, 180 or 270 degrees. It is part of the `matrix`.
         clean: "colour", "grey" or "black-white", to remove shadows and make the paper white.
         paper: "a4" or "letter". The result is centred on such a sheet, with white margins.
@@ -76,11 +80,12 @@ def rectify(
         require_choice("clean", clean, get_args(Clean))
     named = {"reference": reference, "corners": corners, "mask": mask, "aspect": aspect, "dpi": dpi}
     named["scale"] = None if scale == 1 else scale
+    named["border"] = border or None
     given = [name for name, value in named.items() if value is not None]
-    check_combination([*given, *fit.given, *["method"] * (method != "auto")], method == "lines")
+    check_combination([*given, *fit.given, *["method"] * (method != "auto")], method)
     if focal_length is not None and not 0 < focal_length < 10_000:
         raise InputError(f"focal_length must be in millimetres, such as 26; got {focal_length!r}")
-    options = OutputOptions.parse(scale, fill, aspect, rotate, paper, dpi)
+    options = OutputOptions.parse(scale, fill, aspect, rotate, paper, dpi, border)
     picture = Picture(pixels, dpi=_as_dpi(input_dpi), focal_length=focal_length)
 
     guide: Guide = method

@@ -18,6 +18,10 @@ from ptl_cli.images.colours import Colour
 from ptl_cli.images.formats import MOST_PIXELS
 from ptl_cli.rectification.corners import rectangle_from_corners
 from ptl_cli.rectification.lines.directions import Directions
+from ptl_cli.rectification.lines.plane import Plane
+from ptl_cli.rectification.lines.segments import Segments
+from ptl_cli.rectification.lines.straightness import STRAIGHT
+from ptl_cli.rectification.lines.verticals import Verticals
 from ptl_cli.rectification.page.outline import Outline
 from ptl_cli.rectification.photo import Photo
 from ptl_cli.rectification.result import Method, Rectified
@@ -52,14 +56,28 @@ def by_outline(photo: Photo, outline: Outline, aspect: str | float | None) -> Fo
 def by_lines(photo: Photo, directions: Directions) -> Found:
     if directions.is_straight:
         return unchanged(photo, "lines")
-    plane, to_full = directions.plane, photo.full_from_small
-    lines = tuple(found.through(to_full).ends for found in directions.lines)
+    result = Rectified("lines", confidence=directions.confidence)
+    return _facing(photo, directions.plane, directions.lines, result)
+
+
+def by_verticals(photo: Photo, verticals: Verticals) -> Found:
+    plane = verticals.plane(photo.small_camera)
+    if np.abs(plane.angles(1)).max() < STRAIGHT:
+        return unchanged(photo, "verticals")
+    no_level_lines = verticals.lines.select(slice(0))
+    result = Rectified("verticals", confidence=verticals.confidence)
+    return _facing(photo, plane, [no_level_lines, verticals.lines], result)
+
+
+def _facing(photo: Photo, plane: Plane, segments: list[Segments], result: Rectified) -> Found:
+    """View a plane that was found in the photo's small copy from straight ahead."""
+    to_full = photo.full_from_small
+    lines = tuple(found.through(to_full).ends for found in segments)
     centre = project(to_full, plane.centre[None])[0]
     plane = replace(plane, points=plane.points @ to_full.T, centre=centre, camera=photo.camera)
     most_pixels = min(_LARGEST_PLANE * math.prod(photo.camera.size), 0.99 * MOST_PIXELS)
     matrix, frame = plane.framed(most_pixels, np.concatenate(lines).reshape(-1, 2))
-    result = Rectified("lines", confidence=directions.confidence, lines=lines)
-    return Found(result, matrix, frame, paper_colour(photo))
+    return Found(replace(result, lines=lines), matrix, frame, paper_colour(photo))
 
 
 def _is_warped_frame(photo: Photo, corners: np.ndarray) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 from ptl_cli.geometry.homography import Size
 from ptl_cli.images.formats import MOST_PIXELS
 from ptl_cli.images.picture import Picture
+from ptl_cli.rectification.cropping import with_border, without_wedges
 from ptl_cli.rectification.methods import (
     OutputOptions,
     SavedFit,
@@ -60,7 +61,9 @@ def fit_picture(picture: Picture, guide: Guide, options: OutputOptions) -> list[
                 dpi = reference_dpi(guide.pictures[result.reference_page], result.placement[1])
             else:
                 dpi = own_dpi(picture, result, options.aspect)
-            result = replace(result, dpi=dpi)
+            result = with_border(replace(result, dpi=dpi), options.border)
+            if options.fill == "crop":
+                result = without_wedges(result)
         results.append(result)
     return results
 

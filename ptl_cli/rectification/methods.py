@@ -12,7 +12,7 @@ from ptl_cli.errors import InputError, require_choice
 from ptl_cli.geometry.camera import Camera
 from ptl_cli.geometry.homography import Size, affine, local_affine, project, rescaled, resize_matrix
 from ptl_cli.geometry.polygons import area, overlap
-from ptl_cli.images.colours import Colour, parse_colour
+from ptl_cli.images.colours import Fill, parse_fill
 from ptl_cli.images.formats import MOST_PIXELS
 from ptl_cli.rectification.corners import PAPERS, check_aspect, rectangle_from_corners
 from ptl_cli.rectification.options import Scale, parse_rotation, parse_scale
@@ -30,11 +30,12 @@ class OutputOptions:
     """How results are drawn."""
 
     scale: Scale = 1.0
-    fill: Colour | None = None
+    fill: Fill | None = None
     aspect: str | float | None = None  # of a page: a paper's name, or width over height
     rotate: int | Literal["auto"] = 0  # in degrees, clockwise
     paper: str | None = None
     dpi: float | None = None
+    border: float = 0.0  # the rim around a page, as a share of its shorter side
     keeps_frame: bool = False  # whether a turned scan keeps its page size, as one in a PDF should
 
     @classmethod
@@ -46,19 +47,23 @@ class OutputOptions:
         rotate: str | int,
         paper: str | None,
         dpi: float | None,
+        border: float = 0.0,
     ) -> Self:
         """Check what the user gave."""
         if paper is not None:
             require_choice("paper", paper, PAPERS)
         if dpi is not None and not 1 < dpi <= _MOST_DPI:
             raise InputError(f"the dpi must be above 1 and at most {_MOST_DPI:,}, got {dpi!r}")
+        if not 0 <= border <= 1:
+            raise InputError(f"the border is a share of the page, from 0 to 1; got {border!r}")
         return cls(
             parse_scale(scale),
-            None if fill is None else parse_colour(fill),
+            None if fill is None else parse_fill(fill),
             None if aspect is None else check_aspect(aspect),
             parse_rotation(rotate),
             paper,
             dpi,
+            border,
         )
 
 

@@ -8,7 +8,7 @@ from ptl_cli.errors import InputError, require_choice
 
 Motion = Literal["translation", "similarity", "affine", "homography"]
 Solver = Literal["gauss-newton", "adam"]
-Search = Literal["auto", "page", "lines"]
+Search = Literal["auto", "page", "lines", "verticals"]
 Rotation = Literal["none", "90", "180", "270"]
 Clean = Literal["colour", "grey", "black-white"]
 Paper = Literal["a4", "letter"]
@@ -42,7 +42,7 @@ class FitOptions:
         return [one.name for one in fields(self) if getattr(self, one.name) != one.default]
 
 
-def check_combination(given: Collection[str], by_lines: bool = False, prefix: str = "") -> None:
+def check_combination(given: Collection[str], method: Search | None, prefix: str = "") -> None:
     """Refuse options that contradict each other. `given` names those that the user gave.
 
     The command and the function have the same options, and `prefix` spells them as flags.
@@ -50,8 +50,11 @@ def check_combination(given: Collection[str], by_lines: bool = False, prefix: st
     guides = [prefix + name for name in _GUIDES if name in given]
     if len(guides) > 1:
         raise InputError(f"give only one of {' and '.join(guides)}")
-    if "aspect" in given and ("reference" in given or "using" in given or by_lines):
-        raise InputError(f"{prefix}aspect goes with {prefix}corners, or with a page that is found")
+    has_no_page = "reference" in given or "using" in given or method in ("lines", "verticals")
+    for name in ("aspect", "border"):
+        if name in given and has_no_page:
+            needs = f"{prefix}corners, or with a page that is found"
+            raise InputError(f"{prefix}{name} goes with {needs}")
     if "scale" in given and "dpi" in given:
         raise InputError(f"give only one of {prefix}scale and {prefix}dpi")
     for name in _FOR_A_REFERENCE:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ptl_cli.layers.perspective import PerspectiveLayer
 
 Dpi = tuple[float, float]  # across and down
-Method = Literal["reference", "corners", "saved", "page", "lines"]
+Method = Literal["reference", "corners", "saved", "page", "lines", "verticals"]
 
 
 @dataclass(frozen=True, eq=False)

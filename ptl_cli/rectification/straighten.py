@@ -11,9 +11,10 @@ from ptl_cli.geometry.polygons import area, clipped
 from ptl_cli.geometry.straight import sides_of
 from ptl_cli.parallel import one_blas_thread
 from ptl_cli.rectification.borders import inside_borders
-from ptl_cli.rectification.framing import Found, by_lines, by_outline, unchanged
+from ptl_cli.rectification.framing import Found, by_lines, by_outline, by_verticals, unchanged
 from ptl_cli.rectification.lines.directions import Directions, find_directions
 from ptl_cli.rectification.lines.straightness import STRAIGHT, ruled_axes
+from ptl_cli.rectification.lines.verticals import find_verticals
 from ptl_cli.rectification.methods import OutputOptions, placed
 from ptl_cli.rectification.options import Search
 from ptl_cli.rectification.page.network import believe
@@ -30,6 +31,7 @@ _NOTHING = {
     "auto": "no page and no straight lines",
     "page": "no page",
     "lines": "no straight lines",
+    "verticals": "no verticals",
 }
 
 
@@ -53,7 +55,7 @@ def straighten(
     if found is None:
         why = f"found {_NOTHING[method]}" if is_searched else "too small to search"
         reason = f"{why}; give --corners, or a straight picture of it as --reference"
-        return Rectified("lines" if method == "lines" else "page", size, reason=reason)
+        return Rectified("page" if method == "auto" else method, size, reason=reason)
     look = replace(look, fill=look.fill or found.paper)
     return placed(replace(found.result, input_size=size), pixels, found.matrix, found.frame, look)
 
@@ -76,6 +78,9 @@ def _search_inside_borders(photo: Photo, method: Search, look: OutputOptions) ->
 
 
 def _search(photo: Photo, method: Search, look: OutputOptions) -> Found | None:
+    if method == "verticals":
+        verticals = find_verticals(photo.grey, photo.small_camera)
+        return verticals and by_verticals(photo, verticals)
     belief, outline = believe(photo.rgb), None
     if method != "lines" and (proposal := _warped_outline(photo) or propose(photo.rgb, belief)):
         outline = fit_outline(photo, proposal)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ptl_cli.geometry.homography import Size, project, resize_matrix
 from ptl_cli.geometry.polygons import overlap
-from ptl_cli.images.colours import Colour, as_pixel
+from ptl_cli.images.colours import Fill, as_pixel
 from ptl_cli.images.picture import Picture, with_channels
 from ptl_cli.images.warp import warp_image
 from ptl_cli.reports.curves import draw_fit_losses
@@ -31,7 +31,7 @@ class Shown:
     size: Size | None = None  # the output's
     stages: list[np.ndarray] = field(default_factory=list)  # to the reference's frame
     lines: Sequence[np.ndarray] = ()  # (n, 2, 2) ends in the input, for each direction
-    fill: Colour | None = None
+    fill: Fill | None = None
 
 
 def draw_alignment(shown: Shown, losses: list[list[float]]) -> Picture:
@@ -125,7 +125,7 @@ def _reduced(picture: Picture, side: int) -> np.ndarray:
 
 
 def _warped(
-    picture: Picture, matrix: np.ndarray, size: Size, side: int, fill: Colour | None = None
+    picture: Picture, matrix: np.ndarray, size: Size, side: int, fill: Fill | None = None
 ) -> np.ndarray:
     """As a viewer would show it, no larger than `side`."""
     small = Size(*(max(round(length * min(side / max(size), 1)), 1) for length in size))

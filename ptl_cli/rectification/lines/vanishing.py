@@ -28,15 +28,15 @@ def find_families(segments: Segments, diagonal: float) -> list[Family]:
     while len(families) < _MOST_FAMILIES and len(left.ends) > 2:
         voters = left.select(slice(_MOST_VOTERS))
         guesses = _guesses(voters, rng)
-        point = guesses[_support(guesses, voters).argmax()]
+        point = guesses[support(guesses, voters).argmax()]
         for _ in range(2):
             members = left.select(np.abs(misses(point, left)) < 4 * left.doubt)
             point = refit(point, members, diagonal)
         errors = np.abs(misses(point, left)) / left.doubt
         if (errors < 2).sum() < 2:
             break
-        support = _support(point[None], left)[0]
-        families.append(Family(point, left.select(errors < 2), support, support / by_chance))
+        weight = support(point[None], left)[0]
+        families.append(Family(point, left.select(errors < 2), weight, weight / by_chance))
         left = left.select(errors > 3)
     return families
 
@@ -92,7 +92,7 @@ def _guesses(segments: Segments, rng: np.random.Generator) -> np.ndarray:
     return points / (np.linalg.norm(points, axis=1, keepdims=True) + 1e-30)
 
 
-def _support(points: np.ndarray, segments: Segments) -> np.ndarray:
+def support(points: np.ndarray, segments: Segments) -> np.ndarray:
     """Votes from opposite sides of a point cancel: those are spokes, not parallels on a plane."""
     x, y, w = points.T.astype(np.float32)[..., None]
     middles, normals = segments.middles.T.astype(np.float32), _lines(segments).T.astype(np.float32)

@@ -55,10 +55,11 @@ class Rectifier:
             recipe.rotate or "none",
             recipe.paper,
             recipe.dpi,
+            recipe.border or 0.0,
         )
         self.references: References | None = None
         self.latest_losses: list[list[float]] = []  # for the report on a single image
-        self._method: Method = "lines" if recipe.method == "lines" else "page"
+        self._method: Method = "page" if recipe.method in (None, "auto") else recipe.method
         self._guide: Guide = recipe.method or "auto"
         self._shared: tuple[Alignment, Pair] | None = None
         self._is_searching = (

@@ -13,6 +13,7 @@ from ptl_cli.images.picture import Picture
 from ptl_cli.images.write import OutputFigure
 from ptl_cli.inputs.collection import Item
 from ptl_cli.rectification.methods import OutputOptions
+from ptl_cli.rectification.options import Search
 from ptl_cli.rectification.photo import Photo
 from ptl_cli.rectification.scans import paper_colour
 from ptl_cli.rectification.straighten import straighten
@@ -102,11 +103,14 @@ def _shown(item: Item, entry: PageRecord, rectifier: Rectifier) -> Shown:
     if entry["matrix"] is None:
         return Shown(name, f"failed: {one_line(entry['reason'])}", image, reference)
     stages = list(np.array(entry.get("stages", [])))
-    is_searched = entry["status"] == "ok" and entry["method"] in ("page", "lines")
+    is_searched = entry["status"] == "ok" and entry["method"] in ("page", "lines", "verticals")
     found_by = f", by {entry['method']}" if is_searched else ""
     lines, fill = [], rectifier.output.fill
-    if image and is_searched and entry["method"] == "lines":  # too many for the record to hold
-        lines, fill = _longest_lines(image), fill or paper_colour(Photo(image.pixels))
+    if image and is_searched and entry["method"] != "page":  # too many for the record to hold
+        lines, fill = (
+            _longest_lines(image, entry["method"]),
+            fill or paper_colour(Photo(image.pixels)),
+        )
     return Shown(
         name,
         f"{entry['status']}{found_by}{confidence}",
@@ -120,8 +124,8 @@ def _shown(item: Item, entry: PageRecord, rectifier: Rectifier) -> Shown:
     )
 
 
-def _longest_lines(image: Picture) -> list[np.ndarray]:
-    found = straighten(image.pixels, "lines", OutputOptions(), image.focal_length).lines
+def _longest_lines(image: Picture, method: Search) -> list[np.ndarray]:
+    found = straighten(image.pixels, method, OutputOptions(), image.focal_length).lines
     lengths = [np.linalg.norm(ends[:, 1] - ends[:, 0], axis=1) for ends in found]
     return [
         ends[np.argsort(-length)[:_MOST_LINES]] for ends, length in zip(found, lengths, strict=True)

@@ -43,10 +43,11 @@ class Recipe:
     quality: int | None = None
     keep_metadata: bool = False
     only_page: int | None = None  # of the input, from 1
+    border: float | None = None
 
     def __post_init__(self) -> None:
         given = [name for name, value in vars(self).items() if value not in (None, False)]
-        check_combination([*given, *self.fit.given], self.method == "lines", prefix="--")
+        check_combination([*given, *self.fit.given], self.method, prefix="--")
 
     def settings(self) -> dict[str, Any]:
         """Return the recipe as JSON, which for the flags of 0.3.0 is just what that recorded."""

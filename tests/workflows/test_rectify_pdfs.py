@@ -103,6 +103,15 @@ def test_a_typeset_page_keeps_its_text_and_its_patterns(ptl):
     assert image_data("out.pdf") == [[]]
 
 
+def test_a_slide_is_not_straightened_by_the_picture_behind_its_text(ptl):
+    figure = Figure(figsize=(6.4, 8.6))
+    figure.add_axes((0, 0, 1, 1)).imshow(crooked(PAGE, 5), aspect="auto")
+    figure.text(0.1, 0.1, "A caption that is far longer than any stamp that a scanner would add")
+    figure.savefig("in.pdf")
+    assert "unchanged" in ptl("rectify", "in.pdf", "-o", "out.pdf").stdout
+    assert np.array_equal(rendered("out.pdf"), rendered("in.pdf"))
+
+
 @pytest.mark.parametrize("is_bilevel", [True, False])
 def test_one_page_is_corrected_at_its_own_resolution_and_depth(ptl, is_bilevel):
     seen = cv2.warpPerspective(PAGE, VIEW, (640, 860), borderValue=90)

@@ -160,6 +160,8 @@ class Rectifier:
                 options = replace(options, scale="auto")
         elif self._method == "saved":
             guide = self._saved_fit_for(page.item.name, page.number)
+        elif page.pdf and page.pdf.is_straight and self._is_searching and options.scale == 1:
+            return [as_shot(picture)]
         elif page.pdf and isinstance(guide, np.ndarray):
             guide = project(resize_matrix(page.pdf.frame, Size.of(picture.pixels)), guide)
         results = fit_picture(picture, guide, options)

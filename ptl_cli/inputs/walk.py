@@ -10,6 +10,7 @@ from ptl_cli.datasets.dataset import split_named
 from ptl_cli.errors import InputError
 from ptl_cli.results import records
 from ptl_cli.results.files import is_changed
+from ptl_cli.results.journal import Journal
 from ptl_cli.results.output_file import LOOSE_JOURNAL, loose_outputs
 from ptl_cli.results.output_folder import FORMATS
 
@@ -31,32 +32,37 @@ def walk(root: Path, output: Path | None = None, has_classes: bool = False) -> I
     """
     real_root = Path(os.path.realpath(root))
 
-    def visit(prefix: str, ancestors: frozenset[str]) -> Iterator[str]:
+    def visit(prefix: str, ancestors: frozenset[str], results: set[str]) -> Iterator[str]:
+        """`results` has the names, from the root, of the files that a journal above here lists."""
         folder = root / prefix
         if (real := os.path.realpath(folder)) in ancestors:  # a link that leads back up
             return
-        entries = sorted((entry.name, _is_folder(entry)) for entry in os.scandir(folder))
+        entries = sorted(_files_and_folders(folder))
         names = {name for name, _ in entries if name.startswith(".") or ".json" in name}
-        if is_result := bool(names & _RECORDS) and records.is_result_folder(folder):
-            is_output = output is not None and real == os.path.realpath(output)
-            if prefix and (is_output or not _was_put_there(folder, entries, has_classes)):
-                if not is_output:
-                    _log.info("Leaving out %s, which ptl wrote", folder)
+        ours = _own_files(folder, names, real_root)
+        if names & _RECORDS and records.is_result_folder(folder):
+            ours |= _RECORDS
+            if prefix and output and real == os.path.realpath(output):
                 return
-            if records.UNFINISHED in names:
+            if prefix and not _was_put_there(folder, entries, has_classes):
+                _log.info("Leaving out the results in %s, which ptl wrote", folder)
+                if records.JOURNAL not in names:
+                    return
+                journal = Journal(folder / records.JOURNAL).scan()
+                results = results | {prefix + name for _, entry in journal for name in entry.files}
+            elif records.UNFINISHED in names:
                 raise InputError(f"{folder} is unfinished; first repeat the command that wrote it")
-        ours = _own_files(folder, names, real_root) | (_RECORDS if is_result else set())
         for name, is_folder in entries:
             if name.startswith(".") or name.lower() in _CLUTTER or name in ours:
                 continue
             if not is_folder:
-                yield prefix + name
+                yield from () if prefix + name in results else (prefix + name,)
             elif os.access(folder / name, os.R_OK | os.X_OK):
-                yield from visit(f"{prefix}{name}/", ancestors | {real})
+                yield from visit(f"{prefix}{name}/", ancestors | {real}, results)
             else:
                 _log.warning("Leaving out %s, which may not be read", folder / name)
 
-    return visit("", frozenset())
+    return visit("", frozenset(), set())
 
 
 def note_left_out(names: Iterable[str], cause: str = "is not an image") -> None:
@@ -73,11 +79,16 @@ def note_left_out(names: Iterable[str], cause: str = "is not an image") -> None:
         _log.info("Leaving out what %s: %s%s", cause, ", ".join(examples[:_MOST_EXAMPLES]), more)
 
 
-def _is_folder(entry: os.DirEntry[str]) -> bool:
-    try:
-        return entry.is_dir()
-    except OSError:  # a link that leads to itself. If it is named like an image, reading says so
-        return False
+def _files_and_folders(folder: Path) -> Iterator[tuple[str, bool]]:
+    """Yield each name with whether it is a folder. A broken or looping link counts as a file, so
+    that reading it says what is wrong. A pipe or a device is left out, since it might never end."""
+    for entry in os.scandir(folder):
+        if entry.is_symlink() and not os.path.exists(entry):
+            yield entry.name, False
+        elif entry.is_dir() or entry.is_file():
+            yield entry.name, entry.is_dir()
+        else:
+            _log.info("Leaving out %s, which is not a regular file", entry.path)
 
 
 def _was_put_there(folder: Path, entries: list[tuple[str, bool]], has_classes: bool) -> bool:

@@ -12,7 +12,9 @@ from ptl_cli.results.files import Name
 from ptl_cli.results.journal import Journal, JournalEntry
 
 LOOSE_JOURNAL = ".ptl-outputs"  # beside images that are in no folder of results
-Companions = Callable[[Path], Mapping[Path, bytes]]  # their contents, given the result's name
+# Companions are named after the result, which may not get the name that was planned.
+CompanionNames = Callable[[Path], Iterable[Path]]
+CompanionContents = Callable[[Path], Mapping[Path, bytes]]
 
 
 class OutputFile:
@@ -31,13 +33,13 @@ class OutputFile:
         overwrite: bool,
         inputs: Iterable[Name] = (),
         default: str = "",
-        companions: Callable[[Path], Iterable[Path]] = lambda _: (),
+        companions: CompanionNames = lambda _: (),
     ) -> None:
         self._given, self._companions = given, companions
         self._wanted = given or Path(default)
         self._replaces = overwrite and given is not None
         self.path = given or self._free_name()
-        existing = list(filter(os.path.lexists, (self.path, *self._files_beside())))
+        existing = list(filter(os.path.lexists, (self.path, *self._companions(self.path))))
         files.refuse_inputs(existing, inputs)
         for path in existing:
             if path.is_dir():
@@ -46,13 +48,13 @@ class OutputFile:
                 raise files.already_exists(path)
         files.check_writable(self.path.parent)
 
-    def write(self, data: bytes, companions: Companions = lambda _: {}) -> Path:
+    def write(self, data: bytes, companions: CompanionContents = lambda _: {}) -> Path:
         with self.writing(companions) as aside:
             aside.write_bytes(data)
         return self.path
 
     @contextmanager
-    def writing(self, companions: Companions = lambda _: {}) -> Iterator[Path]:
+    def writing(self, companions: CompanionContents = lambda _: {}) -> Iterator[Path]:
         """Give a name to write to. If it was written and all goes well, it becomes `self.path`.
 
         Another program may take the name during the work. The result then gets the next free one,
@@ -68,10 +70,6 @@ class OutputFile:
             cause = f"{self._given} appeared while ptl was working, so it stays"
             raise PtlError(f"{cause}; the result is in {self.path}")
 
-    def _files_beside(self) -> Iterable[Path]:
-        """The files besides its own that writing the result may replace or remove."""
-        return self._companions(self.path)
-
     def _take_name(self, aside: Path) -> None:
         if self._replaces:
             aside.replace(self.path)
@@ -82,11 +80,11 @@ class OutputFile:
                     return
             self.path = self._free_name()
 
-    def _write_companions(self, contents: Mapping[Path, bytes], replaces: bool = True) -> None:
+    def _write_companions(self, contents: Mapping[Path, bytes]) -> None:
         for path, data in contents.items():
             with files.name_aside(path.parent) as aside:
                 aside.write_bytes(data)
-                (os.replace if self._replaces and replaces else files.move_to_new_name)(aside, path)
+                (os.replace if self._replaces else files.move_to_new_name)(aside, path)
 
     def _free_name(self) -> Path:
         names = files.numbered_names(self._wanted.with_suffix(""), self._wanted.suffix)
@@ -113,40 +111,38 @@ class OutputImage(OutputFile):
         overwrite: bool,
         inputs: Iterable[Name] = (),
         default: str = "",
-        companions: Callable[[Path], Iterable[Path]] = lambda _: (),
+        companions: CompanionNames = lambda _: (),
         made_from: Iterable[Name] | None = None,
     ) -> None:
         self._made_from = made_from
+        if earlier := list(filter(os.path.lexists, _labels_of(given))) if given else []:
+            inputs = list(inputs)
+            files.refuse_inputs(earlier, inputs)
         super().__init__(given, overwrite, inputs, default, companions)
         self._check_labels()
 
-    def _files_beside(self) -> Iterable[Path]:
-        earlier = self._earlier_labels() if self._replaces else {}
-        return [*self._companions(self.path), *earlier]
+    def _is_free(self, path: Path) -> bool:
+        has_old_labels = path != self._given and any(map(os.path.lexists, _labels_of(path)))
+        return super()._is_free(path) and not has_old_labels
 
-    def _earlier_labels(self) -> dict[Path, int | None]:
-        entry = loose_outputs(self.path.parent, self.path.name).get(self.path.name)
-        named = entry.files.items() if entry else ()
-        return {self.path.parent / name: value for name, value in named if name != self.path.name}
-
-    def _check_labels(self) -> None:
-        if existing := list(filter(os.path.lexists, self._files_beside())):
-            earlier = self._earlier_labels()
-            for path in existing:
-                if path not in earlier:
-                    raise files.not_ours(path)
-                if files.is_changed(path, earlier[path]):
-                    raise files.changed_since(path)
+    def _check_labels(self) -> dict[Path, int | None]:
+        """Refuse labels that are not ours to replace, and return the earlier image's."""
+        earlier = _labels_of(self.path)
+        for path in filter(os.path.lexists, (*self._companions(self.path), *earlier)):
+            if path not in earlier:
+                raise files.not_ours(path)
+            if files.is_changed(path, earlier[path]):
+                raise files.changed_since(path)
+        return earlier
 
     def _take_name(self, aside: Path) -> None:
         self._checksum = files.checksum(aside)
-        if self._replaces:
-            self._check_labels()
-            for label in self._earlier_labels():
+        if self._replaces or (self._given and not os.path.lexists(self.path)):
+            for label in self._check_labels():
                 label.unlink(missing_ok=True)
         super()._take_name(aside)
 
-    def _write_companions(self, contents: Mapping[Path, bytes], replaces: bool = True) -> None:
+    def _write_companions(self, contents: Mapping[Path, bytes]) -> None:
         folder, sources = self.path.parent, None
         if self._made_from is not None:
             sources = [relative_name(one, folder) for one in self._made_from if os.path.exists(one)]
@@ -154,7 +150,7 @@ class OutputImage(OutputFile):
         written |= {path.name: zlib.crc32(data) for path, data in contents.items()}
         with suppress(PermissionError):  # in a shared folder, the journal may be another user's
             Journal(folder / LOOSE_JOURNAL).append([JournalEntry(self.path.name, written, sources)])
-        super()._write_companions(contents, replaces=False)
+        super()._write_companions(contents)
 
 
 def loose_outputs(folder: Path, about: str | None = None) -> dict[str, JournalEntry]:
@@ -164,14 +160,26 @@ def loose_outputs(folder: Path, about: str | None = None) -> dict[str, JournalEn
     return {}
 
 
+def _labels_of(image: Path) -> dict[Path, int | None]:
+    """Return the checksums of the label files that were last written with an image of this name."""
+    entry = loose_outputs(image.parent, image.name).get(image.name)
+    named = entry.files.items() if entry else ()
+    return {image.parent / name: value for name, value in named if name != image.name}
+
+
 def is_unchanged_output(path: Path) -> bool:
     entry = loose_outputs(path.parent, path.name).get(path.name)
     return entry is not None and not files.is_changed(path, entry.files[path.name])
 
 
 def relative_name(path: Name, folder: Name) -> str:
-    """Name `path` as seen from `folder`, in a way that holds from any working directory."""
+    """Name `path` as seen from `folder`, in a way that holds from any working directory.
+
+    Links to folders are followed. A link to a file keeps its own name.
+    """
+    above, name = (path, "") if os.path.isdir(path) else os.path.split(path)
+    real = os.path.join(os.path.realpath(above), name)
     try:
-        return os.path.relpath(path, os.path.realpath(folder)).replace(os.sep, "/")
+        return os.path.relpath(real, os.path.realpath(folder)).replace(os.sep, "/")
     except ValueError:  # they are on different drives
-        return os.path.abspath(path)
+        return real

@@ -76,7 +76,9 @@ def open_result_folder(
     it. `read_record` stands in for the journal in a folder from before version 0.4.
     """
     given = given or (Path(default) if job.resume else None)
-    with claimed_folder(given, default, lambda one: _stopped_at(one, job) is not None) as claimed:
+    with claimed_folder(
+        given, default, lambda one: _start_of_stopped_job(one, job) is not None
+    ) as claimed:
         yield ResultFolder(*claimed, job, read_record)
 
 
@@ -90,9 +92,11 @@ class ResultFolder:
         job: Job,
         read_record: Callable[[Path], Iterable[JournalEntry]],
     ) -> None:
-        self.path, self._job, self._stopped_at = path, job, _stopped_at(path, job)
+        self.path, self._job, self._stopped_job_start = path, job, _start_of_stopped_job(path, job)
         self._was_empty = files.is_empty_folder(path)
-        if not (self._was_empty or job.overwrite or job.resume or self._stopped_at is not None):
+        if not (
+            self._was_empty or job.overwrite or job.resume or self._stopped_job_start is not None
+        ):
             raise files.already_exists(path, "--resume or --overwrite")
         self._store = JournalledFolder(path, work, read_record)
         earlier = self._store.entry(JOB_KEY)
@@ -131,15 +135,20 @@ class ResultFolder:
         if self._was_empty:
             return list(range(count))
         earlier = self._store.entries(self._store.positions)
-        owners = {name: entry.key for entry in earlier for name in entry.files}
+        owners: dict[str, str] = {}
+        of_no_input = {JOB_KEY, SHARED_KEY}
+        for entry in earlier:
+            owners |= dict.fromkeys(entry.files, entry.key)
+            of_no_input.update([entry.key] if entry.settings is None else [])
         self._earlier_folders = set(map(os.path.dirname, owners))
         files.refuse_held_inputs(self.path, inputs, self._earlier_folders)
         if changed := self._store.changed_file(self._store.entry(SHARED_KEY)):
             raise files.changed_since(changed)
         keys = {JOB_KEY, SHARED_KEY, *(task(number).key for number in range(count))}
         self._dropped = set(filter(is_dropped, self._store.positions.keys() - keys))
+        replaceable = keys | of_no_input | self._dropped
         for one in chain([Task(SHARED_KEY, (), shared)], map(task, range(count))):
-            self._claim_names(one, owners, keys)
+            self._claim_names(one, owners, replaceable)
 
         def unfinished(some: slice) -> list[int]:
             return [number for number in range(count)[some] if not self._is_done(task(number))]
@@ -167,8 +176,8 @@ class ResultFolder:
         done, total = 0, sum(map(len, batches))
         try:
             # Here in the parent, so that forked workers inherit whatever the first batch compiles.
-            first = [do(batch) for batch in batches[:holds_gil]]
-            others = map_or_raise(do, batches[holds_gil:], holds_gil)
+            first = [do(batches[0])] if holds_gil and batches else []
+            others = map_or_raise(do, batches[len(first) :], holds_gil)
             with tuned_for_photos(total), closing(others):
                 for committed in chain(first, others):
                     failures |= self._store.register(committed)
@@ -200,15 +209,16 @@ class ResultFolder:
         """Return the path that a key stands for, if keys are paths as seen from the folder."""
         return os.path.normpath(os.path.join(os.path.realpath(self.path), key))
 
-    def _claim_names(self, task: Task, owners: dict[str, str], keys: set[str]) -> None:
+    def _claim_names(self, task: Task, owners: dict[str, str], replaceable: set[str]) -> None:
         """Refuse a name that is a stranger's file. If it is another input's result, drop that one,
         unless this job only resumes and would not make it again."""
         for name in task.outputs:
             if name not in owners and os.path.lexists(f"{self.path}/{name}"):
                 raise files.not_ours(self.path / name)
             if (owner := owners.get(name, task.key)) not in (task.key, SHARED_KEY):
-                if not (self._job.overwrite or owner in keys or owner in self._dropped):
-                    cause = f"{self.path / name} is the result of {self.input_of(owner)}"
+                if not (self._job.overwrite or owner in replaceable):
+                    other = self.input_of(owner) if owner != name else "another input"
+                    cause = f"{self.path / name} is the result of {other}"
                     raise InputError(f"{cause}; give these inputs a folder of their own")
                 self._dropped.add(owner)
 
@@ -227,8 +237,8 @@ class ResultFolder:
         if (entry := self._store.entry(task.key)) is None or task.key in self._dropped:
             return False
         if self._job.overwrite and not self._job.resume:
-            return self._stopped_at is not None and (
-                self._store.positions[task.key] >= self._stopped_at
+            return self._stopped_job_start is not None and (
+                self._store.positions[task.key] >= self._stopped_job_start
                 and self._is_current(entry, task)
             )
         return self._is_current(entry, task)
@@ -245,7 +255,7 @@ class ResultFolder:
         return all(value == files.checksum(file) for value, file in known)
 
     def _start(self) -> None:
-        if self._stopped_at is None:
+        if self._stopped_job_start is None:
             marker = {"job": self._job.identity, "position": self._store.journal_size}
             files.write_file(self.path / UNFINISHED, json.dumps(marker).encode())
         self._store.start_writing()
@@ -284,7 +294,7 @@ def checksum_of(value: object) -> int:
     return zlib.crc32(json.dumps(value, sort_keys=True).encode())
 
 
-def _stopped_at(folder: Path, job: Job) -> int | None:
+def _start_of_stopped_job(folder: Path, job: Job) -> int | None:
     """If this very job was stopped in the folder, return where its entries start in the journal."""
     with suppress(OSError, ValueError):
         match json.loads((folder / UNFINISHED).read_bytes()):

@@ -68,6 +68,20 @@ def test_only_a_runs_own_files_are_passed_over():
     assert found("data") == ["cats/tom.png"]
 
 
+def test_only_the_results_in_a_users_folder_are_passed_over(ptl):
+    photo("data/cats/tom.png")
+    photo("new.png")
+    assert ptl("rectify", "new.png", *CORNERS, "-o", "data/cats", "--resume").status == 0
+    assert found("data") == ["cats/tom.png"]
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_in_a_folder_is_not_waited_for():
+    photo("in/a.png")
+    os.mkfifo("in/b.png")
+    assert found("in") == ["a.png"]
+
+
 def test_links_that_loop_do_not_end_a_job(ptl):
     photo("in/a.png")
     Path("in/self").symlink_to("self")

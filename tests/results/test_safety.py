@@ -86,6 +86,32 @@ def test_inputs_are_known_from_any_working_directory(ptl, refused, monkeypatch, 
     assert "Resuming after 3 of 3" in ptl(*command, "jan/scans", "-o", "all", "--resume").stderr
 
 
+@both_commands
+def test_inputs_are_known_through_a_link(ptl, command):
+    photos("real/in")
+    Path("link").symlink_to("real")
+    ptl(*command, "link/in", "-o", "out")
+    photo("real/in/0.png", (16, 16), seed=9)
+    assert "Resuming after 2 of 3" in ptl(*command, "real/in", "-o", "out", "--resume").stderr
+
+
+def test_a_correction_stays_in_its_place_and_spares_a_namesake(ptl):
+    for seed, name in enumerate(["in/a.jpg", "in/a.png", "more/b.png"]):
+        photo(name, (16, 16), seed)
+    flags = "-o", "out", "--format", "png"
+    ptl(*RECTIFY, "in", *flags)
+    ptl("rectify", "in/a.jpg", "--corners", "0,0,8,0,8,8,0,8", *flags, "--overwrite")
+    ptl(*RECTIFY, "in", "more", *flags, "--resume")
+    sizes = {str(path): Image.open(path).width for path in Path("out").rglob("*.png")}
+    assert sizes == {"out/a.jpg.png": 8, "out/a.png": 13, "out/more/b.png": 13}
+
+
+def test_predictions_do_not_replace_their_run(refused):
+    shutil.copytree(STORED / "run-version-3", "run")
+    photos(".", 1)
+    refused("predict", "run", "0.png", "-o", "run/run.json", "--overwrite", cause="also an input")
+
+
 def test_a_folder_resumes_after_it_has_moved(ptl):
     photos("in")
     ptl(*RECTIFY, "in", "-o", "out")
@@ -125,6 +151,10 @@ def test_labels_beside_one_image_are_replaced_only_if_they_are_ours(ptl, refused
     Path("out.txt").write_text(written)
     assert ptl("distort", "1.png", "-o", "out.png", "--overwrite").status == 0
     assert not Path("out.txt").exists()
+    ptl("distort", "0.png", "-o", "gone.png")
+    Path("gone.png").unlink()
+    assert ptl("distort", "1.png", "-o", "gone.png").status == 0
+    assert not Path("gone.txt").exists()
 
 
 @both_commands
@@ -261,6 +291,24 @@ class TestFoldersFromTheRelease:
         photo("feb/photos/a.png", (16, 16), seed=9)
         monkeypatch.chdir("feb")
         refused(*RECTIFY, "photos", "-o", "../flat", "--resume", cause="a.png is the result of")
+
+    def test_a_namesake_from_above_does_not_either(self, refused):
+        Path("jan").mkdir()
+        for name in ("photos", "flat"):
+            Path(name).rename(f"jan/{name}")
+        photo("photos/a.png", (16, 16), seed=9)
+        refused(*RECTIFY, "photos", "-o", "jan/flat", "--resume", cause="result of another input")
+
+    @pytest.mark.parametrize("seconds_later", [1, 60])
+    def test_a_planned_name_is_ours_only_if_it_was_written_with_the_rest(self, ptl, seconds_later):
+        stopped = json.loads(Path("flat/results.json").read_text())
+        del stopped["results"][1]
+        Path("flat/results.json").write_text(json.dumps(stopped))
+        Path("flat/trip/b.png").write_text("whose?")
+        os.utime("flat/trip/b.png", (time.time() + seconds_later,) * 2)
+        status = ptl(*RECTIFY, "photos", "-o", "flat", "--resume").status
+        is_kept = Path("flat/trip/b.png").read_bytes() == b"whose?"
+        assert (status, is_kept) == ((0, False) if seconds_later == 1 else (2, True))
 
     def test_one_image_is_corrected_in_its_place(self, ptl):
         flags = "--corners", "0,0,8,0,8,8,0,8", "-o", "flat", "--overwrite"

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from ptl_cli.inputs.collection import Item, gather_items, is_one_image, paths_re
 from ptl_cli.progress import OnProgress, ignore_progress
 from ptl_cli.results.files import check_suffix, csv_writer
 from ptl_cli.results.output_file import OutputFile
+from ptl_cli.results.output_folder import RUN
 from ptl_cli.text import as_cell
 from ptl_cli.workflows.inference.loading import ModelOptions
 from ptl_cli.workflows.inference.scoring import Failed, Scored, score_all
@@ -43,9 +45,10 @@ def predict(
     return entries
 
 
-def check_output(path: Path, overwrite: bool, inputs: Sequence[str]) -> OutputFile:
+def check_output(path: Path, overwrite: bool, model: str, inputs: Sequence[str]) -> OutputFile:
     check_suffix(path, ".csv", ".json")
-    return OutputFile(path, overwrite, paths_read(inputs))
+    model_files = [Path(model), *(Path(model, name) for name in RUN.names)]
+    return OutputFile(path, overwrite, chain(model_files, paths_read(inputs)))
 
 
 def write_predictions(output: OutputFile, entries: list[Entry]) -> None:

@@ -19,9 +19,8 @@ from ptl_cli.rectification.scans import paper_colour
 from ptl_cli.rectification.straighten import straighten
 from ptl_cli.reports.alignment import Shown, draw_alignment, draw_contact_sheet, draw_stack
 from ptl_cli.results.output_file import is_unchanged_output, relative_name
-from ptl_cli.results.records import JOURNAL
 from ptl_cli.text import one_line, page_name
-from ptl_cli.workflows.rectify.folder import recorded_report
+from ptl_cli.workflows.rectify.earlier_jobs import is_released_report
 from ptl_cli.workflows.rectify.pages import picture_of
 from ptl_cli.workflows.rectify.record import PageRecord
 from ptl_cli.workflows.rectify.rectifier import Rectifier
@@ -43,8 +42,7 @@ def report_pages(
         return []
     is_paged = request.recipe.fit.solver != "adam"
     pages = min(math.ceil(count / _ROWS_A_PAGE), _MOST_PAGES) if is_paged else 1
-    # A folder that has no journal yet names its report, and knows no checksum of it.
-    was_recorded = not (output / JOURNAL).exists() and recorded_report(output) == str(first)
+    was_recorded = request.resume and is_released_report(output, first)
     figures = []
     for path in [first, *(first.with_stem(f"{first.stem}-{page + 1}") for page in range(1, pages))]:
         if relative_name(os.path.realpath(path), output) in (".", *inside):

@@ -19,7 +19,7 @@ from ptl_cli.layers.perspective import PerspectiveLayer, require_positive
 from ptl_cli.networks.training import seeded
 from ptl_cli.progress import OnProgress, ignore_progress
 
-DEFAULT_STEPS = 4000
+DEFAULT_STEPS = 2500
 _LOOKS = 2
 _ONE_VIEW: dict[str, Any] = {"views": 1, "mix": False, "padding": "border"}
 _LAYERS = {"pt": PerspectiveLayer, "adaptive": AdaptivePerspectiveLayer}

@@ -21,8 +21,8 @@ from ptl_cli.layers.sampler import sample
 # The shares of examples whose pose is of each kind. The others have the camera's pose as drawn.
 _UPRIGHT_SHARE = 0.15
 _GENTLE_SHARE = 0.1  # each angle is a random fraction of the one drawn
-_JITTERED_SHARE, _JITTER = 0.3, 0.06  # noise on the matrix, which adds a shift, zoom and shear
-_CORNERS_SHARE, _CORNERS = 0.15, CornerMoves(0.24)  # no camera at all
+_JITTERED_SHARE, _JITTER = 0.35, 0.07  # noise on the matrix, which adds a shift, zoom and shear
+_CORNERS_SHARE, _CORNERS = 0.2, CornerMoves(0.24)  # no camera at all
 
 # The shares of examples that show each part of their picture. The others show all of it.
 _CROPPED_SHARE, _SMALLEST_CROP = 0.4, 0.6  # the rest of the picture is then a seamless surround

@@ -1,32 +1,39 @@
 """Training a pose locator on its own leftover errors."""
 
+import math
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
-from torch import nn
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 from torch.nn.utils import fuse_conv_bn_eval
 from torch.optim import AdamW, Optimizer
 
 from ptl_cli.adaptation.examples import ExampleMaker, Examples
-from ptl_cli.layers.locator import PoseLocator, pose_errors
+from ptl_cli.layers.locator import Look, PoseLocator, pose_errors
 from ptl_cli.networks.hardware import fastest_dtype
 from ptl_cli.networks.optimizers import Muon
+from ptl_cli.networks.training import Diverged
 from ptl_cli.progress import OnProgress, Progress
 
 _NEW_EXAMPLES = 48  # in each step
 _RATE, _MUON_RATE, _WEIGHT_DECAY = 2e-3, 0.02, 0.02
 _WARM_UP = 0.03  # of the steps
-_GATE_WEIGHT = 0.1
-_FREE = 0.8
+_ODDS_WEIGHT, _DOUBT_WEIGHT = 0.1, 0.5  # in the loss, beside the pose error
+_CROP_LEEWAY = 0.8  # not 1, or nothing would hold a crop's position and scale at all
+_STEPS_AVERAGED = 100  # for the error that progress reports
 
 
 def train_locator(
     locator: PoseLocator, maker: ExampleMaker, looks: int, steps: int, on_progress: OnProgress
 ) -> None:
-    """Each example stays for `looks` steps, and starts each from the estimate of the one before."""
+    """Train `locator` in place, for that many `steps` on the examples that `maker` draws.
+
+    An example stays in the batch for `looks` steps, and each of them starts from the estimate of
+    the one before. So the locator learns to correct the errors that it really makes.
+    """
     device, dtype = maker.device, fastest_dtype(maker.device)
     recent: deque[Examples] = deque(maxlen=looks)
     starts = torch.eye(3, device=device).expand(_NEW_EXAMPLES, 3, 3)
@@ -37,24 +44,28 @@ def train_locator(
         for step in range(steps):
             new = maker.draw(_NEW_EXAMPLES)
             recent.appendleft(new._replace(images=locator.source(new.images)))
-            sources, poses, is_angled, is_cropped = map(torch.cat, zip(*recent, strict=True))
-            estimates = torch.cat([starts, estimates.detach()])[: len(sources)]
+            batch = Examples(*map(torch.cat, zip(*recent, strict=True)))
             with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
-                estimates, log_odds, doubts = locator(sources, estimates)
-            errors = pose_errors(estimates, poses, is_cropped * _FREE)
-            gate_loss = binary_cross_entropy_with_logits(log_odds, is_angled)
+                look = locator(batch.images, torch.cat([starts, estimates])[: len(batch.images)])
+            loss, errors = _loss_and_errors(look, batch)
             locator.zero_grad()
-            (
-                errors.mean()
-                + _GATE_WEIGHT * gate_loss
-                + 0.5 * (doubts - errors.detach()).square().mean()
-            ).backward()
+            loss.backward()
             for group, rate in rates:
                 group["lr"] = rate * min((step + 1) / (_WARM_UP * steps), 1 - step / steps)
             for optimizer in optimizers:
                 optimizer.step()
-            error += (errors[-_NEW_EXAMPLES:].mean().item() - error) / min(step + 1, 100)
+            estimates, latest = look.estimates.detach(), errors[-_NEW_EXAMPLES:].mean().item()
+            if not math.isfinite(latest):
+                raise Diverged("the locator's error stopped being finite; try narrower angles")
+            error += (latest - error) / min(step + 1, _STEPS_AVERAGED)
             on_progress(Progress(step + 1, steps, f"pose error {error / 2:.1%} of the side"))
+
+
+def _loss_and_errors(look: Look, batch: Examples) -> tuple[Tensor, Tensor]:
+    errors = pose_errors(look.estimates, batch.poses, batch.is_cropped * _CROP_LEEWAY)
+    odds_loss = binary_cross_entropy_with_logits(look.log_odds, batch.is_angled)
+    doubt_loss = mse_loss(look.doubts, errors.detach())
+    return errors.mean() + _ODDS_WEIGHT * odds_loss + _DOUBT_WEIGHT * doubt_loss, errors
 
 
 @contextmanager

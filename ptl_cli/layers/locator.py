@@ -17,8 +17,10 @@ from ptl_cli.layers.sampler import at_least_float32, composed, from_entries, sam
 _SMALL_IMAGE = 96  # pixels. Up to this side, a smaller glimpse shows as much
 _PROBES = [[x, y, 1.0] for x in (-0.6, 0.6) for y in (-0.6, 0.6)]
 _SMALLEST_ERROR = 0.01  # rounds off the square root, whose slope at zero is infinite
-_MARGIN_PER_DOUBT, _WIDEST_MARGIN = 0.6, 0.15
-_SURE = 1.2
+_HARMLESS_DOUBT = 0.12  # in half-frames. The layer zooms in by what exceeds it
+_WIDEST_MARGIN = 0.15
+# The log odds from which an image is corrected, and how much a large correction adds to them.
+_LEAST_ODDS, _ODDS_PER_MOVE = 1.6, 2.5
 _LARGEST_CHANGE = 1.5  # of any of a correction's eight numbers, so that it stays finite
 
 
@@ -98,26 +100,35 @@ class PoseLocator(nn.Module):
 
     def forward(self, source: Tensor, estimates: Tensor, backend: Backend = "auto") -> Look:
         """Look at each `source` through its (N, 3, 3) estimate, and correct that."""
-        side, dtype = self.spec.glimpse, self.output.weight.dtype
-        glimpses = sample(source, estimates[:, None, None], Sampling((side, side)), backend=backend)
+        sampling = Sampling((self.spec.glimpse, self.spec.glimpse))
+        glimpses = sample(source, estimates[:, None, None], sampling, backend=backend)
+        return self._judged(glimpses, estimates)
+
+    def locate(self, images: Tensor, steps: int, backend: Backend = "auto") -> Tensor:
+        """Each image's (N, 3, 3) homography: exactly the identity, unless it looks angled."""
+        source = self.source(images)
+        identity = from_entries(source.new_zeros(source.shape[0], 8))
+        # Through the identity, a glimpse is a plain resize, which exports to a faster operator.
+        look = self._judged(interpolate(source, self.spec.glimpse, mode="bilinear"), identity)
+        for _ in range(steps - 1):
+            look = self(source, look.estimates, backend)
+        # An estimate that is a little off would show a strip of what lies beside the subject.
+        margins = (look.doubts - _HARMLESS_DOUBT).clamp(0.0, _WIDEST_MARGIN)[:, None, None]
+        zoomed = look.estimates * (1 - margins * identity.new_tensor([1, 1, 0]))
+        # Early in training, the size of a correction shows an angle better than the odds do.
+        odds = look.log_odds + _ODDS_PER_MOVE * (look.estimates - identity).flatten(1).norm(dim=1)
+        # A ramp and not a threshold, so that rounding cannot make the output jump.
+        trust = (odds - _LEAST_ODDS).clamp(0.0, 1.0)[:, None, None]
+        return identity + trust * (zoomed - identity)
+
+    def _judged(self, glimpses: Tensor, estimates: Tensor) -> Look:
+        dtype = self.output.weight.dtype
         seen = self.features(glimpses.to(dtype).contiguous(memory_format=torch.channels_last))
         # Knowing how far it has already gone keeps the network from stretching a picture for ever.
         moved = (estimates - torch.eye(3, device=estimates.device)).flatten(1).to(dtype)
         answer = at_least_float32(self.output((self.hidden(seen) + self.prior(moved)).relu()))
         numbers, log_odds, doubts = answer.split([8, 1, 1], dim=1)
         return Look(composed(estimates, _correction(numbers)), log_odds[:, 0], doubts[:, 0])
-
-    def locate(self, images: Tensor, steps: int, backend: Backend = "auto") -> Tensor:
-        """Each image's (N, 3, 3) homography: exactly the identity, unless it looks angled."""
-        source = self.source(images)
-        estimates = identity = from_entries(source.new_zeros(source.shape[0], 8))
-        for _ in range(steps):
-            estimates, log_odds, doubts = self(source, estimates, backend)
-        # An estimate that is a little off would show a strip of what lies beside the subject.
-        margins = (doubts * _MARGIN_PER_DOUBT).clamp(0.0, _WIDEST_MARGIN)[:, None, None]
-        estimates = estimates * (1 - margins * estimates.new_tensor([1, 1, 0]))
-        # A ramp and not a threshold, so that rounding cannot make the output jump.
-        return identity + (log_odds - _SURE).clamp(0.0, 1.0)[:, None, None] * (estimates - identity)
 
 
 def pose_errors(estimates: Tensor, poses: Tensor, leeway: Tensor | None = None) -> Tensor:

@@ -9,7 +9,7 @@ A "unit frame" here runs from 0 to 1 across and down a page or picture, as a vie
 import logging
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import closing, suppress
 from copy import copy
 from datetime import datetime
 from pathlib import Path
@@ -59,19 +59,18 @@ class Sheet(NamedTuple):
 
 def pdf_blocks(sheets: Iterable[Sheet], keep_metadata: bool = False) -> Iterator[bytes]:
     """Yield the bytes of a PDF. Its sources' authors, dates and the like stay only if asked."""
-    with ExitStack() as files:
-        document = _Document(files, keep_metadata)
+    with closing(_Document(keep_metadata)) as document:
         for sheet in sheets:
             document.add(sheet)
-        file = document.finish()
-        yield from iter(lambda: file.read(_BLOCK_BYTES), b"")
+        with document.finish() as file:
+            yield from iter(lambda: file.read(_BLOCK_BYTES), b"")
 
 
 class _Document:
     """A PDF that comes first is edited in place, so that all that it holds besides pages stays."""
 
-    def __init__(self, files: ExitStack, keep_metadata: bool) -> None:
-        self._files, self._keep_metadata = files, keep_metadata
+    def __init__(self, keep_metadata: bool) -> None:
+        self._keep_metadata = keep_metadata
         self._pdf = pikepdf.new()
         self._file: BinaryIO | None = None  # to which it was last moved
         self._pages: list[pikepdf.Page] = []  # pikepdf's own list takes linear time for each look
@@ -102,6 +101,11 @@ class _Document:
         elif self._credits:
             _credit(pdf, self._credits)
         return self._saved()
+
+    def close(self) -> None:
+        self._pdf.close()
+        if self._file:
+            self._file.close()
 
     def _page_for(self, sheet: Sheet) -> pikepdf.Page:
         """Return the page that becomes the sheet: the next of its PDF, or a new one."""
@@ -137,7 +141,7 @@ class _Document:
                     self._pdf.add_pages_from(source)
                 self._bytes_held += path.stat().st_size
             else:
-                self._pdf = self._files.enter_context(source)
+                self._pdf = source
         except pikepdf.PdfError as error:
             raise InputError(f"{path}: the file is damaged or cut short ({error})") from error
         self._pages = list(self._pdf.pages)
@@ -145,15 +149,13 @@ class _Document:
     def _move_to_disk(self) -> None:
         """New images are held in memory, whereas those of a file are read when they are needed."""
         file = self._saved()
-        self._pdf.close()
-        if self._file:
-            self._file.close()
-        self._pdf, self._file = self._files.enter_context(pikepdf.open(file)), file
+        self.close()
+        self._pdf, self._file = pikepdf.open(file), file
         self._pages, self._latest = list(self._pdf.pages), None
         self._bytes_held, self._bytes_saved = 0, self._bytes_saved + self._bytes_held
 
     def _saved(self) -> BinaryIO:
-        file = self._files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        file = tempfile.TemporaryFile()  # noqa: SIM115
         is_encrypted = self._pdf.is_encrypted
         self._pdf.save(
             file,

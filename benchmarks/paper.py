@@ -28,13 +28,15 @@ import repository_root  # noqa: F401
 from matplotlib.figure import Figure
 
 from ptl_cli import rectify
-from ptl_cli.images.pdf_images import as_fax
+from ptl_cli.images.pdf_images import as_fax, as_jpeg
 from ptl_cli.images.pdf_write import Placement, Sheet, pdf_blocks
+from ptl_cli.images.picture import Picture
 from ptl_cli.images.read import read_page
 from scenes import sheets
 
 PTL = sys.executable, "-m", "ptl_cli", "rectify"
 # With no OCR, no conversion to PDF/A and no optimising, which is its fastest way to straighten.
+# It needs a recent OCRmyPDF: in version 14, this timeout also turns the straightening off.
 DESKEW = [
     "ocrmypdf",
     "-q",
@@ -115,7 +117,8 @@ def skew(options, _):
             for seed in range(FIRST_SEED, FIRST_SEED + options.count):
                 rng = np.random.default_rng(seed)
                 (page, own), angle = make(rng), rng.uniform(-most, most)
-                matrix = rectify(turned(page, angle), rotate="none").matrix
+                scan = turned(page, angle)
+                matrix = rectify(scan > 0 if scan.shape[2] == 1 else scan, rotate="none").matrix
                 undone = (
                     0 if matrix is None else math.degrees(math.atan2(matrix[1, 0], matrix[0, 0]))
                 )
@@ -150,8 +153,11 @@ def measured(command):
 
 def long_scan(options, work):
     """Each page has an image of its own: a real 300 dpi scan, at one of ten angles."""
-    scan = real_scans(options.data)[0]
-    images = [as_fax(turned(scan, angle)) for angle in np.linspace(-4, 4, 10)]
+    scans = [turned(real_scans(options.data)[0], angle) for angle in np.linspace(-4, 4, 10)]
+    images = list(map(as_fax, scans))
+    if options.grey:
+        softened = (cv2.GaussianBlur(scan, (0, 0), 1)[..., None] // 5 * 4 + 35 for scan in scans)
+        images = [as_jpeg(Picture(scan), 75) for scan in softened]
     for count in (options.pages // 10, options.pages):
         pages = (Sheet(Placement((612, 792)), images[number % 10]) for number in range(count))
         (work / "scan.pdf").write_bytes(b"".join(pdf_blocks(pages)))
@@ -198,6 +204,7 @@ if __name__ == "__main__":
     parser.add_argument("--count", type=int, default=40, help="of each kind of crooked scan")
     parser.add_argument("--pages", type=int, default=300, help="of the long scan")
     parser.add_argument("--peer-pages", type=int, default=30, help="the most to give ocrmypdf")
+    parser.add_argument("--grey", action="store_true", help="a long scan of JPEGs, not faxes")
     parser.add_argument("--clean", default="colour")
     arguments = parser.parse_args()
     for part in PARTS:

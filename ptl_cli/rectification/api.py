@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ptl_cli.errors import InputError, require_choice
-from ptl_cli.images.picture import Picture
+from ptl_cli.images.picture import Picture, Stored
 from ptl_cli.rectification.corners import check_corners
 from ptl_cli.rectification.finishing import drawn, upright
 from ptl_cli.rectification.guides import ByReference, Guide, fit_picture
@@ -86,7 +86,8 @@ def rectify(
     if focal_length is not None and not 0 < focal_length < 10_000:
         raise InputError(f"focal_length must be in millimetres, such as 26; got {focal_length!r}")
     options = OutputOptions.parse(scale, fill, aspect, rotate, paper, dpi, border)
-    picture = Picture(pixels, dpi=_as_dpi(input_dpi), focal_length=focal_length)
+    stored = Stored(mode="1" if np.asarray(image).dtype == bool else None)
+    picture = Picture(pixels, dpi=_as_dpi(input_dpi), focal_length=focal_length, stored=stored)
 
     guide: Guide = method
     if reference is not None:

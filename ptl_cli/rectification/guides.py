@@ -25,7 +25,7 @@ from ptl_cli.rectification.reference.overlay import Pair
 from ptl_cli.rectification.reference.prepared import Prepared
 from ptl_cli.rectification.reference.search import Alignment
 from ptl_cli.rectification.result import Rectified
-from ptl_cli.rectification.skew import with_exact_skew
+from ptl_cli.rectification.skew import bilevel_scan, with_exact_skew
 from ptl_cli.rectification.straighten import straighten
 
 _MOST_STRETCH = 4.5  # a fax's pixels are at most about four times as tall as they are wide
@@ -51,8 +51,7 @@ def fit_picture(picture: Picture, guide: Guide, options: OutputOptions) -> list[
         guide = (guide + 0.5) * np.divide(Size.of(square.pixels), size) - 0.5
     results = []
     for found in _search(square, guide, options):
-        result = with_exact_skew(found, square) if isinstance(guide, str) else found
-        result = result.seen_in(size)
+        result = found.seen_in(size)
         if result.was_straight:
             result = replace(result, matrix=np.eye(3), size=size)
         if result.matrix is not None:
@@ -78,7 +77,9 @@ def _search(picture: Picture, guide: Guide, options: OutputOptions) -> list[Rect
         return [from_saved(pixels, guide, options)]
     if isinstance(guide, np.ndarray):
         return [from_corners(pixels, guide, options, picture.focal_length)]
-    return [straighten(pixels, guide, options, picture.focal_length)]
+    if guide == "auto" and (scan := bilevel_scan(picture, options.fill)):
+        return [scan]
+    return [with_exact_skew(straighten(pixels, guide, options, picture.focal_length), picture)]
 
 
 def _with_square_pixels(picture: Picture) -> Picture:

@@ -8,11 +8,13 @@ cannot pull the result, and their disagreement tells how far it can be trusted.
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from ptl_cli.geometry.homography import Size, affine, frame_corners, local_affine, project, rotation
+from ptl_cli.images.colours import Fill
 from ptl_cli.images.picture import Picture, with_channels
 from ptl_cli.rectification.result import Rectified
 
@@ -27,9 +29,23 @@ _LEAST_AGREEMENT = 0.2  # the correlation between a tile's strips. Noise has non
 _FEWEST_TILES = 3
 _MOST_ERROR = math.radians(0.03)
 _ANY_TURN = np.radians(np.arange(-20, 20.1, 0.25))
-_TILES_TO_OVERRULE = 6  # of about 40
+_TILES_TO_DECIDE = 6  # of about 40, where there is nothing else to go by
+_PARALLEL = math.radians(0.1)  # the most that those tiles may disagree
+_WHITE_RIM = 240  # of 255
 _DARKEST_PAPER = 170
 _FEWEST_MARKS, _MARKS_TRIED = 500, 10_000  # dark pixels
+
+
+class _Rows(NamedTuple):
+    turn: float  # that levels them: clockwise, in radians
+    error: float  # the standard error of that
+    deviation: float  # between the tiles
+    votes: int
+    agreement: float  # their share of all the tiles that have rows
+
+    @property
+    def are_level(self) -> bool:
+        return abs(self.turn) < max(LEAST_SKEW, 3 * self.error)
 
 
 def with_exact_skew(result: Rectified, picture: Picture) -> Rectified:
@@ -44,24 +60,37 @@ def with_exact_skew(result: Rectified, picture: Picture) -> Rectified:
     if not np.abs(gaps).max() < _ONLY_TURNED * max(source):
         return result
     grey = _small_grey(picture.pixels)
-    angle, error, _ = _exact_turn(grey, rough)
-    if error > _MOST_ERROR:  # no rows run that way, so the lines may have misled the search
-        return _turned_by_rows(result, picture, grey)
-    if abs(angle) < max(LEAST_SKEW, 3 * error) and np.greater_equal(size, source).all():
+    rows = _exact_turn(grey, rough)
+    if rows is None:  # none run that way, so the lines may have misled the search
+        found = _by_rows(picture, grey, result.fill)
+        return found if found and not found.was_straight else result
+    if rows.are_level and np.greater_equal(size, source).all():
         return replace(result, matrix=np.eye(3), size=source, was_straight=True)
     if result.was_straight:  # so little comes into view that the edge's own pixels can fill it
         result = replace(result, method="lines", corners=None, fill=result.fill or "edge")
-    return replace(result, matrix=_turn(angle, centre, target), was_straight=False)
+    return replace(result, matrix=_turn(rows.turn, centre, target), was_straight=False)
 
 
-def _turned_by_rows(result: Rectified, picture: Picture, grey: np.ndarray) -> Rectified:
+def bilevel_scan(picture: Picture, fill: Fill | None) -> Rectified | None:
+    """Straighten a 1-bit scan by its rows alone, if it has a white margin and they are parallel.
+
+    Such a page has no outline to find, and this takes an eighth of the time of the search.
+    """
+    pixels = picture.pixels
+    if picture.stored.mode != "1" or pixels.shape[2] > 1:
+        return None
+    rim = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
+    return _by_rows(picture, _small_grey(pixels), fill) if rim.mean() > _WHITE_RIM else None
+
+
+def _by_rows(picture: Picture, grey: np.ndarray, fill: Fill | None) -> Rectified | None:
     """Look for rows of text at any angle, and go by them if a good part of the page agrees."""
     paper = np.median(grey[::4, ::4])
-    ink = np.argwhere(grey < 0.7 * paper)
+    ink = np.flatnonzero(grey < 0.7 * paper)
     if paper < _DARKEST_PAPER or not _FEWEST_MARKS < len(ink) < grey.size / 3:
-        return result
+        return None
     rng = np.random.default_rng(0)
-    y, x = (rng.choice(ink, _MARKS_TRIED) + rng.random((_MARKS_TRIED, 2))).T
+    y, x = np.divmod(rng.choice(ink, _MARKS_TRIED), grey.shape[1]) + rng.random((2, _MARKS_TRIED))
 
     def sharpness(angle: float) -> float:
         cos, sin = math.cos(angle), math.sin(angle)
@@ -69,15 +98,18 @@ def _turned_by_rows(result: Rectified, picture: Picture, grey: np.ndarray) -> Re
         profiles = (np.bincount(((axis - axis.min()) / 3).astype(int)) for axis in axes)
         return float(max((np.diff(profile) ** 2).sum() for profile in profiles))
 
-    angle, error, tiles = _exact_turn(grey, max(_ANY_TURN, key=sharpness))
-    if error > _MOST_ERROR or tiles < _TILES_TO_OVERRULE or abs(angle) < LEAST_SKEW:
-        return result
+    rows = _exact_turn(grey, max(_ANY_TURN, key=sharpness))
+    if rows is None or rows.votes < _TILES_TO_DECIDE or rows.deviation > _PARALLEL:
+        return None
     source = Size.of(picture.pixels)
-    size = Size(*np.ceil(np.abs(rotation(angle)) @ source).astype(int).tolist())
-    shown = with_channels(Picture(picture.pixels[::9, ::9]).shown(), 3)
+    if rows.are_level:
+        return Rectified("lines", source, np.eye(3), size=source, was_straight=True)
+    size = Size(*np.ceil(np.abs(rotation(rows.turn)) @ source).astype(int).tolist())
+    shown = with_channels(Picture(picture.pixels[::29, ::29]).shown(), 3)
     red, green, blue = np.rint(np.median(shown, axis=(0, 1)) * 255).astype(int).tolist()
-    matrix = _turn(angle, np.array(source.centre), np.array(size.centre))
-    return Rectified("lines", source, matrix, size=size, fill=result.fill or (red, green, blue))
+    matrix = _turn(rows.turn, np.array(source.centre), np.array(size.centre))
+    fill = fill or (red, green, blue)
+    return Rectified("lines", source, matrix, confidence=rows.agreement, size=size, fill=fill)
 
 
 def _turn(angle: float, centre: np.ndarray, target: np.ndarray) -> np.ndarray:
@@ -85,8 +117,8 @@ def _turn(angle: float, centre: np.ndarray, target: np.ndarray) -> np.ndarray:
     return affine(rotation(angle), target - rotation(angle) @ centre)
 
 
-def _exact_turn(grey: np.ndarray, rough: float) -> tuple[float, float, int]:
-    """Return the turn near `rough` that levels the rows, its standard error, and its votes."""
+def _exact_turn(grey: np.ndarray, rough: float) -> _Rows | None:
+    """Measure the rows that the `rough` turn nearly levels. Return None if that is not certain."""
     if rough:
         centre = np.array(Size.of(grey).centre)
         turn = _turn(rough, centre, centre)[:2]
@@ -95,18 +127,18 @@ def _exact_turn(grey: np.ndarray, rough: float) -> tuple[float, float, int]:
     # A scanner may shear a little, and then it is the rows of text that should be level.
     votes = max(level, upright, key=lambda one: one[:, 1].sum())
     if len(votes) < _FEWEST_TILES:
-        return rough, math.inf, 0
+        return None
     slopes, weights = votes.T
     middle = np.quantile(slopes, 0.5, weights=weights, method="inverted_cdf")
     gaps = np.abs(slopes - middle)
     deviation = 1.48 * np.quantile(gaps, 0.5, weights=weights, method="inverted_cdf")
     deviation = max(deviation, math.radians(0.01))
-    weights = weights * (gaps < 2.5 * deviation)
-    count = weights.sum() ** 2 / (weights**2).sum()
-    if count < _FEWEST_TILES - 1:
-        return rough, math.inf, 0
-    angle = rough - float(np.average(slopes, weights=weights))
-    return angle, deviation / math.sqrt(count), int(np.count_nonzero(weights))
+    counted = weights * (gaps < 2.5 * deviation)
+    count = counted.sum() ** 2 / (counted**2).sum()  # that equal votes would be worth
+    if count < _FEWEST_TILES - 1 or (error := deviation / math.sqrt(count)) > _MOST_ERROR:
+        return None
+    turn, agreement = rough - np.average(slopes, weights=counted), counted.sum() / weights.sum()
+    return _Rows(float(turn), error, deviation, int(np.count_nonzero(counted)), float(agreement))
 
 
 def _small_grey(pixels: np.ndarray) -> np.ndarray:

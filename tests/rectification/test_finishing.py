@@ -21,8 +21,9 @@ def test_a_scan_is_turned_exactly_and_gets_no_perspective(angle):
 
 
 @pytest.mark.parametrize("turns", [0, 1])
-def test_a_coarse_black_and_white_scan_goes_by_its_rows(turns):
-    result = rectify(np.rot90(crooked(PAGE, 3) > 127, turns), rotate="none")
+@pytest.mark.parametrize("white", [True, np.uint8(255)])
+def test_a_coarse_black_and_white_scan_goes_by_its_rows(turns, white):
+    result = rectify(np.rot90(crooked(PAGE, 3) > 127, turns) * white, rotate="none")
     assert degrees_of(result.matrix) == pytest.approx(3, abs=0.05)
     assert result.image[0, 0] == 255
 

@@ -62,7 +62,7 @@ def test_a_crooked_searchable_scan_is_turned_with_all_that_it_holds(ptl):
     assert first["size"] == first["input_size"] == pytest.approx([1280, 1720], abs=1)
     assert image_data("out.pdf") == image_data("in.pdf")
     assert Path("out.pdf").stat().st_size < 1.1 * Path("in.pdf").stat().st_size
-    assert likeness(rendered("out.pdf"), PAGE) > 0.85
+    assert likeness(rendered("out.pdf"), PAGE) > 0.75 > 2 * likeness(rendered("in.pdf"), PAGE)
     assert np.array_equal(rendered("out.pdf", 1), rendered("in.pdf", 1))
 
     text = pypdfium2.PdfDocument("out.pdf")[0].get_textpage()

@@ -20,7 +20,7 @@ from ptl_cli.networks.optimizers import make_optimizers, rate_factor
 from ptl_cli.networks.recipes import Training
 from ptl_cli.parallel import map_in_order
 from ptl_cli.rectification.page.network import CELLS, SIDE, WEIGHTS, standardised
-from scenes import photos, surfaces
+from scenes import materials, photos
 
 FIRST_SEED = 10**6  # benchmarks and tests draw their photos below it
 NOWHERE = np.float32([[2, 2], [3, 2], [3, 3], [2, 3]])
@@ -148,14 +148,14 @@ def train(examples, training, checkpoint):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--backgrounds", required=True, help="a folder of photographs")
+    parser.add_argument("--backgrounds", required=True, help="made by model_training.materials")
     parser.add_argument("--photos", type=int, default=54_000)
     parser.add_argument("--epochs", type=int, default=11)
     parser.add_argument("--checkpoint", type=Path, default=Path("outline.pt"), help="to resume")
     parser.add_argument("--output", type=Path, default=WEIGHTS)
     options = parser.parse_args()
     keep_freed_memory()
-    surfaces.load_photos(options.backgrounds)
+    materials.load(options.backgrounds)
     examples = list(map_in_order(example, range(options.photos), holds_gil=True))
     training = Training("muon", "one-cycle", options.epochs, 24, lr=3e-3, weight_decay=0.03)
     export(train(examples, training, options.checkpoint), options.output)

@@ -158,5 +158,12 @@ def framed(rng, size):
     return sheet
 
 
+def barcode(rng, size):
+    """Bars, or the squares of a two-dimensional code."""
+    across = int(rng.integers(20, 70))
+    cells = rng.integers(2, size=(pick(rng, [1, across]), across, 1), dtype=np.uint8)
+    return cv2.resize(np.repeat(cells * 210 + 25, 3, axis=2), size, interpolation=cv2.INTER_AREA)
+
+
 def any_sheet(rng, size):
     return pick(rng, [page, magazine, cover, notes, framed], [11, 3, 3, 2, 2])(rng, size)

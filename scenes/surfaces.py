@@ -1,27 +1,18 @@
 """What lies behind a page: desks, floors, cloth, walls, rooms and photographs."""
 
 from functools import cache
-from pathlib import Path
 
 import cv2
 import numpy as np
 
 from scenes import paint
+from scenes.materials import CUTOUTS, PANORAMAS, PHOTOS, TEXTURES
 from scenes.paint import SQUARE, clouds, colour, flat, log_uniform, pick, shaded
-
-PHOTOS: list[np.ndarray] = []  # without any, generated pictures stand in
-
-
-def load_photos(folder):
-    for file in sorted(Path(folder).rglob("*.jpg")):
-        if file.is_symlink() or file.stat().st_size < 150_000:
-            continue  # a copy or a thumbnail
-        photo = cv2.imread(str(file), cv2.IMREAD_COLOR_RGB)
-        scale = 1100 / max(photo.shape)
-        PHOTOS.append(cv2.resize(photo, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA))
 
 
 def surface(rng, size):
+    if TEXTURES and rng.random() < 0.2:
+        return texture(rng, size)
     kinds = [plain, pale, wood, cloth, tiles, picture]
     return pick(rng, kinds, [4, 6, 5, 2, 2, 2])(rng, size)
 
@@ -85,6 +76,8 @@ def picture(rng, size):
 
 def room(rng, size):
     """Walls, doors and furniture, out of focus."""
+    if PANORAMAS and rng.random() < 0.6:
+        return panorama(rng, size)
     canvas = pick(rng, [plain, pale, picture, tiles])(rng, size)
     lean = rng.normal(0, 0.25)
     for reach in np.sort(rng.uniform(0.05, 1, rng.integers(3, 14)))[::-1]:
@@ -95,6 +88,85 @@ def room(rng, size):
         paint.polygon(canvas, shape + rng.uniform(0, size), colour(rng))
     canvas = shaded(canvas, 1 + clouds(rng, size, 8) * 0.08)
     return cv2.GaussianBlur(canvas, None, rng.uniform(0.4, 2))
+
+
+def texture(rng, size):
+    """A photograph of wood, stone or tiles, repeated and tinted."""
+    tile = pick(rng, TEXTURES)
+    scale = max(size) / len(tile) * log_uniform(rng, 0.2, 1.2)
+    tiled = cv2.warpAffine(tile, np.eye(2, 3) * scale, size, borderMode=cv2.BORDER_WRAP)
+    contrast = rng.uniform(0.3, 1)
+    tint = np.multiply(colour(rng), 1 - contrast)
+    return cv2.transform(tiled, np.column_stack([np.eye(3) * contrast, tint]))
+
+
+def panorama(rng, size):
+    """A view of a real room or street, through a wide lens."""
+    whole, focal = pick(rng, PANORAMAS), max(size) * rng.uniform(0.35, 0.9)
+    x, y = np.meshgrid(*(np.arange(side, dtype=np.float32) - side / 2 for side in size))
+    turn = cv2.Rodrigues(np.array([rng.normal(-0.15, 0.3), 0, rng.normal(0, 0.1)]))[0]
+    x, y, z = cv2.split(cv2.transform(cv2.merge([x, y, np.full_like(x, focal)]), turn))
+    across = (np.arctan2(x, z) / (2 * np.pi) + rng.random()) * whole.shape[1]
+    down = (np.arctan2(y, cv2.magnitude(x, z)) / np.pi + 0.5) * len(whole)
+    return cv2.remap(whole, across, down, cv2.INTER_CUBIC, borderMode=cv2.BORDER_WRAP)
+
+
+def keyboard(rng, size):
+    body = pick(rng, [colour(rng, 5, 50), colour(rng, 170, 240)], [3, 1])
+    canvas, pitch = flat(size, np.multiply(body, 0.5)), max(int(max(size) / rng.uniform(9, 26)), 5)
+    legend, gap = colour(rng, 90, 220) if body[0] < 128 else colour(rng, 0, 90), pitch // 8 + 1
+    for top in range(0, size[1], pitch):
+        for left in range(-int(rng.integers(pitch)), size[0], pitch):
+            corner = left + pitch - gap, top + pitch - gap
+            cv2.rectangle(canvas, (left, top), corner, body, -1)
+            canvas[top + pitch // 4 :][:gap, max(left + gap, 0) :][:, :gap] = legend
+    return cv2.add(canvas, shaded(flat(size, (25,) * 3), clouds(rng, size, 9)))
+
+
+def facade(rng, size):
+    """A wall with rows of windows, none of which is the subject of a photo."""
+    canvas = pick(rng, [plain, pale, surface])(rng, size)
+    pitch = (np.divide(size, log_uniform(rng, 2.5, 14)) * rng.uniform(0.7, 1.4, 2)).astype(int) + 6
+    width, height = (pitch * rng.uniform(0.35, 0.9, 2)).astype(int) + 1
+    glass = pick(rng, [picture, lambda *_: plain(rng, size) // 3], [1, 2])(rng, size)
+    frame, bar, panes = colour(rng), int(width * rng.uniform(0, 0.07)) + 1, rng.integers(1, 4, 2)
+    for top in range(int(rng.integers(pitch[1])), size[1], pitch[1]):
+        if bar % 2:
+            canvas[max(top - 3 * bar, 0) :][:bar] = frame
+        for left in range(int(pitch[0] - width) // 2, size[0], pitch[0]):
+            place = np.s_[top : top + height, left : left + width]
+            window = canvas[place]
+            window[:] = glass[place]
+            for lines, length, count in zip(
+                (window, window.swapaxes(0, 1)), (height, width), panes, strict=True
+            ):
+                for start in np.linspace(0, max(length - bar, 0), count + 1).astype(int):
+                    lines[start : start + bar] = frame
+    return canvas
+
+
+def clutter(rng, size):
+    """A surface that is strewn with objects."""
+    canvas = surface(rng, size)
+    for _ in range(rng.integers(3, 25)):
+        strew(rng, canvas, rng.uniform(0, size), max(size) * log_uniform(rng, 0.1, 0.6))
+    return canvas
+
+
+def strew(rng, canvas, centre, length, may_be_box=True):
+    """Put an object on the canvas: a photographed one if there are any, or a coloured box."""
+    if not CUTOUTS or (may_be_box and rng.random() < 0.3):
+        box = SQUARE * length * (0.7, log_uniform(rng, 0.08, 0.45))
+        outline = paint.turned(box, rng.uniform(0, 7)) + centre
+        paint.polygon(canvas, outline, pick(rng, [colour, paint.vivid])(rng))
+        return
+    cutout = pick(rng, CUTOUTS)
+    middle = np.divide(cutout.shape[1::-1], 2)
+    matrix = cv2.getRotationMatrix2D(middle, rng.uniform(0, 360), length / max(cutout.shape))
+    matrix[:, 2] += centre - middle
+    seen = cv2.warpAffine(cutout, matrix, canvas.shape[1::-1])
+    is_covered = cv2.inRange(cv2.extractChannel(seen, 3), 160, 255)
+    cv2.copyTo(cv2.cvtColor(seen, cv2.COLOR_RGBA2RGB), is_covered, canvas)
 
 
 @cache

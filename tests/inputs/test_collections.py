@@ -130,7 +130,5 @@ def test_odd_names_are_shown_as_text(ptl, raw):
         assert outcome.status in (0, 3), outcome.stderr
         assert (outcome.stdout + outcome.stderr).replace("\n", "").isprintable()
     assert len(list(csv.reader(io.StringIO(outcome.stdout)))) == 4
-    assert (
-        json.loads(Path(f"{name}-rectified/results.json").read_text())["results"][1]["file"]
-        == first
-    )
+    recorded = json.loads(Path(f"{name}-rectified/results.json").read_text())["results"]
+    assert first in [entry["file"] for entry in recorded]

@@ -24,7 +24,9 @@ def run_lines(ptl, code):
         assert outcome.status == 0, f"{line}: {outcome.stderr}"
 
 
-@pytest.mark.parametrize("page", ["layer", "distort", "train", "using", "rectify", "tdist"])
+@pytest.mark.parametrize(
+    "page", ["layer", "distort", "train", "using", "rectify", "paper", "tdist"]
+)
 def test_examples_run(page, ptl):
     shutil.copytree(ROOT / "samples", "samples")
     names = {}

@@ -23,7 +23,8 @@ _FOUND_BY = {
 }
 EXAMPLES = examples(
     "ptl rectify img.png",
-    "ptl rectify photos/ --aspect a4 -o all.pdf",
+    "ptl rectify photos/ --clean colour --paper a4 -o all.pdf",
+    "ptl rectify scan.pdf -o straight.pdf",
     "ptl rectify facade.jpg --method lines --report report.png",
     "ptl rectify street.jpg --method verticals --fill crop",
     "ptl rectify photo.jpg --reference page.png --report report.png",
@@ -104,7 +105,8 @@ def rectify(
         typer.Option(metavar="SHARE", help="Keep a rim around a page, such as 0.02 of its width."),
     ] = None,
     rotate: Annotated[
-        Rotation | None, typer.Option(help="A quarter turn, clockwise.  [default: none]")
+        Rotation | None,
+        typer.Option(help="A quarter turn, clockwise; auto goes by the print.  [default: auto]"),
     ] = None,
     clean: Annotated[
         Clean | None, typer.Option(help="Remove shadows and colour casts, and whiten the paper.")

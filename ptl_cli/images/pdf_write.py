@@ -116,6 +116,7 @@ class _Document:
         if sheet.origin is None:
             return self._inserted(Dictionary(Type=Name.Page, MediaBox=[0, 0, 1, 1]))
         if sheet.origin[1] == 0:
+            self._done = len(self._pages)
             self._append_pages(sheet.origin[0])
         if self._done >= len(self._pages):
             raise InputError(f"{sheet.origin[0]}: its list of pages is damaged")

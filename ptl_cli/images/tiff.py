@@ -22,6 +22,7 @@ _ASCII, _SHORT, _LONG, _RATIONAL = 2, 3, 4, 5  # types of a tag
 _WORD_BYTES = {3: 2, 8: 2, 4: 4, 5: 4, 9: 4, 10: 4, 11: 4, 12: 8}  # of those with a byte order
 _OLD_JPEG, _LAST_CLASSIC_TYPE, _MOST_BYTES = 6, 12, 2**32 - 1
 _LERC_PARAMETERS = 50674
+_CREDITS = Tag.DateTime, Tag.Copyright
 _HOW_IT_LOOKS = {
     *(Tag.ImageWidth, Tag.ImageLength, Tag.BitsPerSample, Tag.SamplesPerPixel, Tag.SampleFormat),
     *(Tag.Compression, Tag.Predictor, Tag.FillOrder, Tag.T4Options, Tag.T6Options, Tag.JPEGTables),
@@ -43,19 +44,22 @@ class TiffPage(NamedTuple):
     segments: list[bytes]  # its strips or tiles
 
     def with_credits(self, credits: Credits | None) -> "TiffPage":
-        texts = zip((Tag.DateTime, Tag.Copyright), credits or (), strict=False)
+        texts = zip(_CREDITS, credits or (), strict=False)
         stated = {tag: text.encode() + b"\0" for tag, text in texts if text}
         added = {int(tag): Field(_ASCII, len(data), data) for tag, data in stated.items()}
         return self._replace(fields=self.fields | added)
 
 
-def stored_page(source: Path | bytes, index: int = 0) -> TiffPage | None:
+def stored_page(
+    source: Path | bytes, index: int = 0, keeps_credits: bool = False
+) -> TiffPage | None:
     """Take a page out of a TIFF, without its metadata. Return None if it cannot be moved."""
     import tifffile
 
     with tifffile.TiffFile(io.BytesIO(source) if isinstance(source, bytes) else source) as file:
         page, handle, is_swapped = file.pages[index], file.filehandle, file.byteorder == ">"
-        tags = [tag for tag in page.tags if tag.code in _HOW_IT_LOOKS]
+        kept = _HOW_IT_LOOKS.union(_CREDITS if keeps_credits else ())
+        tags = [tag for tag in page.tags if tag.code in kept]
         if (
             page.compression == _OLD_JPEG
             or (is_swapped and np.max(page.bitspersample) > 8)

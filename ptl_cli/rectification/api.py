@@ -44,7 +44,7 @@ def rectify(
     focal_length: float | None = None,
     fill: str | None = None,
     border: float = 0.0,
-    rotate: str | int = "none",
+    rotate: str | int = "auto",
     clean: Clean | None = None,
     paper: Paper | None = None,
     dpi: float | None = None,
@@ -65,8 +65,10 @@ def rectify(
         fill: the colour for what the image does not cover, such as "white" or "#ff8800";
             or "reflect" or "edge"; or "crop", which crops the result until there is none.
         border: a rim to keep around a page, as a share of its shorter side.
-        rotate: "none", or a clockwise turn of 90, 180 or 270 degrees. It is part of the `matrix`.
+        rotate: "none", a clockwise turn of 90, 180 or 270 degrees, or "auto", which stands print
+            upright if there is no reference or corners. The turn is part of the `matrix`.
         clean: "colour", "grey" or "black-white", to remove shadows and make the paper white.
+            The last two turn an RGB image into (H, W).
         paper: "a4" or "letter". The result is centred on such a sheet, with white margins.
         dpi: the output's resolution, to which it is resampled.
         input_dpi: the image's, if it is a scan. A fax has two: across and down.
@@ -85,6 +87,8 @@ def rectify(
     check_combination([*given, *fit.given, *["method"] * (method != "auto")], method)
     if focal_length is not None and not 0 < focal_length < 10_000:
         raise InputError(f"focal_length must be in millimetres, such as 26; got {focal_length!r}")
+    if rotate == "auto" and not (reference is None and corners is None):
+        rotate = "none"
     options = OutputOptions.parse(scale, fill, aspect, rotate, paper, dpi, border)
     stored = Stored(mode="1" if np.asarray(image).dtype == bool else None)
     picture = Picture(pixels, dpi=_as_dpi(input_dpi), focal_length=focal_length, stored=stored)
@@ -103,7 +107,8 @@ def rectify(
     result = on_paper(upright(result, picture, options), options)
     result = replace(result, was_straight=False) if clean else result
     new = pixels.copy() if result.was_straight else drawn(result, picture, clean).pixels
-    return replace(result, image=new[..., 0] if np.ndim(image) == 2 else new)
+    is_flat = np.ndim(image) == 2 or new.shape[2] == 1 < pixels.shape[2]
+    return replace(result, image=new[..., 0] if is_flat else new)
 
 
 def _as_dpi(given: float | tuple[float, float] | None) -> tuple[float, float] | None:

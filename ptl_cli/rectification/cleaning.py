@@ -27,7 +27,7 @@ _UNLIT = 0.2  # of the strongest channel's light
 _WHITE = 0.93  # of the light; anything brighter is the paper's grain
 _INK_GAMMA = 1.8
 _INK = 0.8  # of the ground around it: no lighter pixel becomes black
-_PANEL = 150  # of 255: a darker ground counts as this, so that it is ink itself
+_PANEL = 190  # of 255: a darker ground counts as this, so that it is ink itself
 
 
 def cleaned(pixels: np.ndarray, mode: Clean) -> np.ndarray:

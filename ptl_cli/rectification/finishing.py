@@ -13,10 +13,12 @@ from ptl_cli.images.warp import warp_extra_bands, warp_image, warp_mask
 from ptl_cli.rectification.cleaning import cleaned
 from ptl_cli.rectification.methods import OutputOptions, resized
 from ptl_cli.rectification.options import Clean
+from ptl_cli.rectification.page.orientation import quarter_turns
 from ptl_cli.rectification.result import Rectified
 
 _WHITE = (255, 255, 255)
 _INK = 60  # of 255: how much darker than the paper a mark is
+_READABLE_SIDE = 1300  # of a square as large as a page whose smallest print can be made out
 _LOOKED_AT = 1000  # pixels along the longer side
 
 
@@ -24,8 +26,9 @@ def upright(result: Rectified, picture: Picture, options: OutputOptions) -> Rect
     """Put any quarter turn into the matrix of a result that did not fail."""
     if options.keeps_frame or options.paper:
         result = _in_own_frame(result, picture)
-    turns = options.rotate // 90 if isinstance(options.rotate, int) else 0
-    return _turned(result, turns, options.aspect)
+    if isinstance(options.rotate, int):
+        return _turned(result, options.rotate // 90, options.aspect)
+    return _turned(result, -quarter_turns(_small_copy(result, picture)), options.aspect)
 
 
 def as_shot(picture: Picture) -> Rectified:
@@ -70,6 +73,18 @@ def _cleaned(
     if fill is None:
         pixels[warp_mask(source, matrix, size)[..., 0] == 0] = 255
     return replace(picture, pixels=pixels, profile=None)
+
+
+def _small_copy(result: Rectified, picture: Picture) -> np.ndarray:
+    """Draw the result just large enough for its print to be read, and with square pixels."""
+    size = np.array(result.placement[1])
+    extent = size * (max(result.dpi) / np.array(result.dpi) if result.dpi else 1)
+    sides = np.ceil(extent * min(_READABLE_SIDE / np.sqrt(extent.prod()), 1)).astype(int)
+    small = resized(result, Size(*sides.tolist()))
+    pixels, times = picture.pixels, int((size / sides).min() + 0.25)
+    if times > 1:  # which is several times as fast as the warp's own filter
+        pixels = np.atleast_3d(cv2.resize(pixels, None, None, 1 / times, 1 / times, cv2.INTER_AREA))
+    return warp_image(pixels, *small.seen_in(Size.of(pixels)).placement, "edge")
 
 
 def _turned(result: Rectified, turns: int, aspect: str | float | None) -> Rectified:

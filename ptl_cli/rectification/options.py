@@ -9,7 +9,7 @@ from ptl_cli.errors import InputError, require_choice
 Motion = Literal["translation", "similarity", "affine", "homography"]
 Solver = Literal["gauss-newton", "adam"]
 Search = Literal["auto", "page", "lines", "verticals"]
-Rotation = Literal["none", "90", "180", "270"]
+Rotation = Literal["auto", "none", "90", "180", "270"]
 Clean = Literal["colour", "grey", "black-white"]
 Paper = Literal["a4", "letter"]
 Scale = float | Literal["auto"]

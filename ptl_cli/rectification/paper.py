@@ -48,6 +48,11 @@ def has_square_pixels(dpi: Dpi | None) -> bool:
     return dpi is None or math.isclose(*dpi, rel_tol=_SAME)
 
 
+def believable(dpi: Dpi | None) -> Dpi | None:
+    """Return None for the resolution that a camera states, which makes a photo a metre wide."""
+    return None if dpi and round(dpi[0]) == _NO_RESOLUTION else dpi
+
+
 def on_paper(result: Rectified, options: OutputOptions) -> Rectified:
     """Give the result the resolution and the sheet that the user asked for, if any."""
     if options.paper:
@@ -55,9 +60,8 @@ def on_paper(result: Rectified, options: OutputOptions) -> Rectified:
     if options.dpi is None:
         return result
     _, size = result.placement
-    is_known = result.dpi and round(result.dpi[0]) != _NO_RESOLUTION
-    dpi = result.dpi if result.dpi and is_known else _as_long_as("a4", size)
-    if is_known and np.allclose(dpi, options.dpi, rtol=_SAME):
+    dpi = believable(result.dpi) or _as_long_as("a4", size)
+    if dpi == result.dpi and np.allclose(dpi, options.dpi, rtol=_SAME):
         return result
     result = resized(result, _rounded(np.divide(size, dpi) * options.dpi))
     return replace(result, dpi=(options.dpi, options.dpi), was_straight=False)

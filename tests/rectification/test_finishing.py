@@ -43,6 +43,11 @@ def test_a_quarter_turn_is_clockwise_exact_and_in_the_matrix(degrees):
     assert top_left == pytest.approx((-0.5, -0.5))
 
 
+def test_print_is_stood_upright_unless_corners_say_which_way_is_up():
+    assert np.array_equal(rectify(np.rot90(PAGE, 2)).image, PAGE)
+    assert np.array_equal(rectify(np.rot90(PAGE, 2), corners=WHOLE).image, np.rot90(PAGE, 2))
+
+
 def test_an_aspect_is_that_of_the_upright_page():
     result = rectify(PAGE, corners=WHOLE, rotate=90, aspect="2:1")
     assert result.size.width == 2 * result.size.height

@@ -90,6 +90,15 @@ def test_the_page_shows_what_the_matrix_says(ptl, rotate, turn):
     assert image_data("out.pdf") == image_data("in.pdf")
 
 
+def test_sideways_pages_are_stood_upright_by_their_rotation_alone(ptl):
+    save_pdf("in.pdf", [np.rot90(PAGE, turns) > 127 for turns in range(4)])
+    results = ptl("rectify", "in.pdf", "-o", "out.pdf", "--json").json["results"]
+    assert [result["status"] for result in results] == ["unchanged", "ok", "ok", "ok"]
+    assert [round(degrees_of(result["matrix"])) % 360 for result in results] == [0, 90, 180, 270]
+    assert [page.get_rotation() for page in pypdfium2.PdfDocument("out.pdf")] == [0, 90, 180, 270]
+    assert image_data("out.pdf") == image_data("in.pdf")
+
+
 def test_a_typeset_page_keeps_its_text_and_its_patterns(ptl):
     figure = Figure(figsize=(3, 4))
     figure.text(0.1, 0.9, "Typeset")
@@ -178,6 +187,17 @@ def test_a_photo_goes_into_a_pdf_upright_and_without_its_location(ptl, orientati
     upright = np.asarray(ImageOps.exif_transpose(Image.open("a.jpg")))
     assert np.array_equal(read_page(Path("all.pdf"), 0)[0].pixels[..., 0], upright)
     assert b"Private" not in Path("all.pdf").read_bytes()
+
+
+def test_one_page_may_give_several():
+    save_pdf("in.pdf", [PAGE, NOISE])
+    left = pdf_write.Placement((230.4, 619.2), np.diag([2.0, 1, 1]))
+    right = left._replace(matrix=np.array([[2.0, 0, -1], [0, 1, 0], [0, 0, 1]]))
+    plan = [(left, 0), (right, 0), (None, 1)]
+    sheets = [pdf_write.Sheet(place, origin=(Path("in.pdf"), index)) for place, index in plan]
+    Path("out.pdf").write_bytes(b"".join(pdf_write.pdf_blocks(sheets)))
+    assert likeness(np.hstack([rendered("out.pdf", half) for half in (0, 1)]), PAGE) > 0.85
+    assert image_data("out.pdf")[2] == image_data("in.pdf")[1]
 
 
 def test_dpi_and_quality_set_the_size(ptl):

@@ -113,3 +113,17 @@ def test_a_folder_resumes_only_with_its_own_finish(ptl, refused):
     assert json.loads(Path("out/results.json").read_text())["recipe"]["paper"] == "a4"
     refused(*command, "--resume", cause="another paper")
     assert "after 1 of 1" in ptl(*command, "--paper", "a4", "--resume").stderr
+
+
+def test_a_folder_from_before_pages_were_turned_resumes_without_turning(ptl, refused):
+    Path("in").mkdir()
+    sideways = Image.fromarray(np.rot90(PAGE) > 127)
+    sideways.save("in/a.png")
+    ptl("rectify", "in", "-o", "old", "--rotate", "none")
+    assert "rotate" not in json.loads(Path("old/results.json").read_text())["recipe"]
+    Path("old/.ptl-journal").unlink()
+    sideways.save("in/b.png")
+    assert "after 1 of 2" in ptl("rectify", "in", "-o", "old", "--resume").stderr
+    refused("rectify", "in", "-o", "old", "--resume", "--rotate", "auto", cause="another rotate")
+    ptl("rectify", "in", "-o", "new")
+    assert (Image.open("old/b.png").size, Image.open("new/b.png").size) == ((860, 640), (640, 860))

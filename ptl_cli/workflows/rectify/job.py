@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from ptl_cli.errors import InputError
@@ -12,13 +12,13 @@ from ptl_cli.inputs.collection import Item, gather_items, is_one_image
 from ptl_cli.inputs.names import file_behind, output_stem
 from ptl_cli.progress import OnProgress, ignore_progress
 from ptl_cli.results.output_file import OutputFile, OutputImage
-from ptl_cli.results.records import RECTIFIED
+from ptl_cli.results.records import RECTIFIED, is_rectified, read_rectified
 from ptl_cli.workflows.rectify.folder import rectify_into_folder
 from ptl_cli.workflows.rectify.one_file import rectify_into_file
 from ptl_cli.workflows.rectify.record import PageRecord
 from ptl_cli.workflows.rectify.rectifier import Rectifier
 from ptl_cli.workflows.rectify.reporting import report_pages, write_report
-from ptl_cli.workflows.rectify.request import Request
+from ptl_cli.workflows.rectify.request import Recipe, Request
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ def rectify_files(request: Request, on_progress: OnProgress = ignore_progress) -
 
     file = _output_file(request, default, items, suffix)
     path = file.path if file else request.output or Path(default)
+    request = replace(request, recipe=_with_rotation(request, path))
     results_inside = [] if file else [RECTIFIED, *places]
     reports = report_pages(request, items, len(items), path, results_inside)
     rectifier = Rectifier(request.recipe)
@@ -59,6 +60,16 @@ def rectify_files(request: Request, on_progress: OnProgress = ignore_progress) -
             reports = report_pages(request, items, len(results), path, results_inside)
     drawn = write_report(reports, results, rectifier)
     return RectifyOutcome([page for _, page in results], path, drawn)
+
+
+def _with_rotation(request: Request, output: Path) -> Recipe:
+    """Settle the default of `--rotate`. A folder that was begun with no turns resumes with none."""
+    recipe = request.recipe
+    if recipe.rotate not in (None, "auto"):
+        return recipe
+    is_resumed = recipe.rotate is None and request.resume and is_rectified(output)
+    had_none = is_resumed and "rotate" not in read_rectified(output / RECTIFIED)["recipe"]
+    return replace(recipe, rotate="auto" if recipe.is_searching and not had_none else "none")
 
 
 def _output_file(

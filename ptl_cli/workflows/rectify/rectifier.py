@@ -17,7 +17,7 @@ from ptl_cli.rectification.corners import check_corners
 from ptl_cli.rectification.finishing import as_shot, upright
 from ptl_cli.rectification.guides import ByReference, Guide, fit_picture
 from ptl_cli.rectification.methods import OutputOptions
-from ptl_cli.rectification.paper import on_paper
+from ptl_cli.rectification.paper import believable, on_paper
 from ptl_cli.rectification.reference.align import align, align_shared
 from ptl_cli.rectification.reference.overlay import Pair
 from ptl_cli.rectification.reference.prepared import Prepared
@@ -62,9 +62,6 @@ class Rectifier:
         self._method: Method = "page" if recipe.method in (None, "auto") else recipe.method
         self._guide: Guide = recipe.method or "auto"
         self._shared: tuple[Alignment, Pair] | None = None
-        self._is_searching = (
-            recipe.reference is None and recipe.corners is None and not recipe.using
-        )
         # Both files and their pages are worked in parallel. This bounds the pictures in memory.
         self._cores = threading.BoundedSemaphore(worker_count())
         if recipe.reference is not None:
@@ -160,7 +157,7 @@ class Rectifier:
                 options = replace(options, scale="auto")
         elif self._method == "saved":
             guide = self._saved_fit_for(page.item.name, page.number)
-        elif page.pdf and page.pdf.is_straight and self._is_searching and options.scale == 1:
+        elif page.pdf and page.pdf.is_straight and self.recipe.is_searching and options.scale == 1:
             return [as_shot(picture)]
         elif page.pdf and isinstance(guide, np.ndarray):
             guide = project(resize_matrix(page.pdf.frame, Size.of(picture.pixels)), guide)
@@ -175,7 +172,7 @@ class Rectifier:
         is_new = encoder.needs_new_data(picture) or options.scale not in (1, "auto")
         pdf = page.pdf if encoder.is_pdf else None
         if pdf:
-            result = without_loss(result, picture, pdf, is_found=self._is_searching)
+            result = without_loss(result, picture, pdf, is_found=self.recipe.is_searching)
         if pdf and pdf.lost_in_a_picture:
             if pdf.is_scan and result.matrix is not None and (is_new or options.dpi):
                 result = replace(
@@ -191,7 +188,8 @@ class Rectifier:
                 result = replace(result, was_straight=False)
             piece = encoder.piece(page, picture, result, is_new)
         elif stays:
-            kept = on_paper(as_shot(picture), OutputOptions(paper=options.paper))
+            dpi = picture.dpi if pdf or not encoder.is_pdf else believable(picture.dpi)
+            kept = on_paper(replace(as_shot(picture), dpi=dpi), OutputOptions(paper=options.paper))
             piece = encoder.piece(page, picture, kept, False)
         if page.pdf:
             stays_a_page = bool(pdf) and PdfWriter.stays_a_page(result, is_new)

@@ -49,6 +49,11 @@ class Recipe:
         given = [name for name, value in vars(self).items() if value not in (None, False)]
         check_combination([*given, *self.fit.given], self.method, prefix="--")
 
+    @property
+    def is_searching(self) -> bool:
+        """Whether there is nothing to go by but the picture itself."""
+        return self.reference is None and self.corners is None and self.using is None
+
     def settings(self) -> dict[str, Any]:
         """Return the recipe as JSON, which for the flags of 0.3.0 is just what that recorded."""
         settings = json.loads(json.dumps(asdict(self), default=str))

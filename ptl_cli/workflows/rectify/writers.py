@@ -165,7 +165,7 @@ class TiffWriter(Writer):
     def unread_piece(self, page: Page) -> tiff.TiffPage | None:
         if page.index_in_file is None or page.is_in_pdf:
             return None
-        return tiff.stored_page(page.path, page.index_in_file)
+        return tiff.stored_page(page.path, page.index_in_file, self._recipe.keep_metadata)
 
 
 class _Frame(NamedTuple):

@@ -10,6 +10,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ from ptl_cli.annotations.interface import (
     read_bytes,
 )
 from ptl_cli.annotations.marks import Bitmap, Mark, finite, moved_keypoints, turned_box
+from ptl_cli.annotations.naming import are_of_other_splits, grouped
 from ptl_cli.errors import InputError
 from ptl_cli.geometry.homography import Size
 from ptl_cli.geometry.polygons import area
@@ -185,6 +187,20 @@ class CocoLabels(Labels):
                 for entry, old, new in zip(self._annotations, self.marks, marks, strict=True)
             ]
         return self._file.part(self.image.name, copy.number, changes, moved)
+
+
+def check_splits_agree(files: Iterable[CocoFile]) -> None:
+    """Splits often number their images alike, so one whose own are missing takes another's."""
+    pairs = [(image, file) for file in files for image in file.images]
+    for sharing in grouped(pairs, lambda pair: pair[0]).values():
+        for (image, first), (_, second) in combinations(sharing, 2):
+            if not are_of_other_splits(first.name, second.name):
+                continue
+            own, theirs = first.boxes_of(image), second.boxes_of(image)
+            if own and theirs and own.isdisjoint(theirs):
+                doubt = f"{first.path} and {second.path} give {image} other boxes, for other splits"
+                advice = "add the missing images, or leave a file out with --ignore"
+                raise InputError(f"{doubt}; {advice}")
 
 
 def read_document(path: Path) -> Entry | None:

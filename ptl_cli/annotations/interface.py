@@ -24,6 +24,10 @@ LABEL_FRAMES = ("upright", "stored")
 _OVERHANG = 2  # pixels by which labelling tools let a shape leave its image
 
 
+class UnknownFrameError(InputError):
+    """Labels could have been drawn on an image before its EXIF turn, or after it."""
+
+
 class Copy(NamedTuple):
     """One output of an image."""
 
@@ -76,7 +80,7 @@ class SourceImage:
         fitting = [move for move in (still, turn) if (reach <= move.source).all()]
         if len(fitting) != 1:
             advice = "say which the labels were drawn on, with --label-frame upright or stored"
-            raise InputError(f"{sizes} after its EXIF orientation; {advice}")
+            raise UnknownFrameError(f"{sizes} after its EXIF orientation; {advice}")
         return fitting[0]
 
     def _turn(self) -> Move:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ptl_cli.annotations import yolo
 from ptl_cli.annotations.coco import CocoFile
-from ptl_cli.annotations.descriptions import Description
+from ptl_cli.annotations.descriptions import Description, dialect_from_outside
 from ptl_cli.annotations.interface import LabelFile
 from ptl_cli.annotations.lists import ImageList
 from ptl_cli.annotations.naming import folder_of, grouped, label_name
@@ -55,6 +55,24 @@ class Layout:
         """How many label files there are of each format."""
         titles = {file.name: file.format.title for own in self.labels.values() for file in own}
         return {title: len(names) for title, names in grouped(titles, titles.__getitem__).items()}
+
+    def names(self) -> list[str]:
+        """Every file that the job uses."""
+        labels = (file.name for own in self.labels.values() for file in own)
+        return [*self.images, *labels, *self.lists, *self.carried]
+
+    def dialects(self, images: list[str]) -> dict[str, yolo.Dialect]:
+        """What the set's data.yaml files say about the YOLO lines of these images."""
+        stated = {one.dialect for one in self.descriptions.values()}
+        if images and not stated:
+            stated = {dialect_from_outside(self.root, images[0])}
+        dialects = dict.fromkeys(images, stated.pop()) if len(stated) == 1 else {}
+        # A set may have one data.yaml for its boxes, and another that adds its keypoints.
+        for one in self.descriptions.values():
+            if one.dialect != yolo.Dialect():
+                places = [place for own in one.splits.values() for place in own]
+                dialects |= dict.fromkeys(self.images_at(places), one.dialect)
+        return dialects
 
     def images_at(self, places: list[str]) -> list[str]:
         """The images in some folders and lists, as a split of data.yaml names them."""

@@ -6,30 +6,17 @@ pixels agree on it. Where the two leave a doubt, the job is refused.
 
 import re
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
-from shlex import quote
 from typing import NamedTuple
 
 import numpy as np
 
-from ptl_cli.annotations import masks
-from ptl_cli.annotations.naming import (
-    DEPTH_WORD,
-    MAY_HAVE_LABEL_WORD,
-    SURE_LABEL_WORD,
-    Item,
-    distinctive_words,
-    folder_of,
-    grouped,
-    label_words,
-    sample_of,
-    stem_of,
-    suffix_of,
-    words,
-)
-from ptl_cli.annotations.owners import Match, Owners
+from ptl_cli.annotations import masks, naming
+from ptl_cli.annotations.naming import distinctive_words, folder_of, grouped, sample_of, stem_of
+from ptl_cli.annotations.options import pattern_for
+from ptl_cli.annotations.owners import Owners
 from ptl_cli.errors import InputError
-from ptl_cli.geometry.homography import Size
 from ptl_cli.images.picture import with_channels
 from ptl_cli.images.read import read_pages
 
@@ -37,85 +24,63 @@ _SAMPLE = 7  # files of each kind
 _MOST_KINDS = 32  # that are looked at among images whose names do not suggest masks
 _JPEG_ERROR = 0.03  # of white, on average, in a drawing at a low quality
 # Such files need not look like masks, since depth maps and soft mattes do not.
-_PLAINLY_A_MASK = re.compile(
-    rf"(.*/)?((masks|labels|annotations|segmentation\w*|{DEPTH_WORD.pattern})/.*"
+_USUAL_NAME = re.compile(
+    r"(.*/)?((masks|labels|annotations|segmentation\w*|depths?|disparity)/.*"
     r"|[^/]*[-_.](mask|depth))\.(png|gif|bmp|tiff?|npy)",
     re.IGNORECASE,
 )
-_ROLE = re.compile(r"^(img|image|input|target)[-_ ]?|[-_](img|image|input|rgb|sat)$")
-_LAST_WORD = re.compile(r"[-_. ][^\W\d_]+$")
+_SUGGESTS_MASK = re.compile(rf"{naming.SURE_LABEL_WORD.pattern}|(target|alpha|matte)s?")
+_ROLE_IN_STEM = re.compile(r"^(img|image|input|target)[-_ ]?|[-_](img|image|input|rgb|sat)$")
 
 
-class _Kind(NamedTuple):
-    """Files with the same label words and suffix are all masks, or none is."""
+class _Pixels(NamedTuple):
+    """What a file's pixels are like. The defaults stand for a file that cannot be read."""
 
-    folder_words: tuple[str, ...]
-    stem_words: tuple[str, ...]
-    suffix: str
-
-    @classmethod
-    def of(cls, name: str) -> "_Kind":
-        stem = re.sub(r"\d+", "0", stem_of(name))  # so that numbered files share a cache entry
-        return cls(label_words(folder_of(name)), label_words(stem), suffix_of(name))
-
-    @property
-    def words(self) -> tuple[str, ...]:
-        return self.folder_words + self.stem_words
-
-    @property
-    def words_besides_depth(self) -> int:
-        return sum(not DEPTH_WORD.fullmatch(word) for word in self.words)
-
-
-class _Look(NamedTuple):
-    """What a file's pixels are like."""
-
-    size: Size
-    is_like_mask: bool
-    is_colour: bool
+    shape: tuple[int, ...] = ()
+    are_like_mask: bool = False
+    are_colour: bool = False
 
 
 class MaskSearch:
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._looks: dict[str, _Look | None] = {}
+        self._pixels = cache(lambda name: _read_pixels(root / name))
 
     def guess(self, undeclared: list[str], declared_photos: list[str]) -> list[list[str]]:
-        """The groups of `undeclared` images and arrays that are plainly masks."""
-        marked = (name for name in undeclared if MAY_HAVE_LABEL_WORD.search(name.lower()))
+        """The groups of `undeclared` images and arrays that are plainly masks.
+
+        Files with the same label words and suffix are all masks, or none is.
+        """
+        marked = (name for name in undeclared if naming.MAY_HAVE_LABEL_WORD.search(name.lower()))
         suspects = {
             kind: names
-            for kind, names in grouped(marked, _Kind.of).items()
-            if kind.words and (self._look_like_masks(names) or _are_plainly_named(names))
+            for kind, names in grouped(marked, _label_words_and_suffix).items()
+            if kind[0] and (self._look_like_masks(names) or _most(names, _USUAL_NAME.fullmatch))
         }
-        if not suspects:
-            return []
-        suspected = {name for names in suspects.values() for name in names}
-        others = [name for name in undeclared if name not in suspected]
-        photos = declared_photos + [name for name in others if not masks.is_array_name(name)]
-        if not photos:
+        not_photos = set(filter(masks.is_array_name, undeclared)).union(*suspects.values())
+        photos = declared_photos + [name for name in undeclared if name not in not_photos]
+        if not photos and suspects:
             # Then the files that are named least like labels, such as depth maps, are the images.
-            fewest = min(kind.words_besides_depth for kind in suspects)
-            least = [kind for kind in suspects if kind.words_besides_depth == fewest]
-            photos = [name for kind in least for name in suspects.pop(kind)]
+            ranked = grouped(suspects, lambda kind: len(_besides_depth(kind[0])))
+            photos = [name for kind in ranked[min(ranked)] for name in suspects.pop(kind)]
         owners = Owners(photos)
         return [
             names
-            for kind, names in suspects.items()
-            if self._are_masks(kind, names, owners.finder(names, are_masks=True), photos)
+            for (words, _), names in suspects.items()
+            if self._are_masks(words, owners.of(sample_of(names, 64), loosely=True), photos)
         ]
 
     def refuse_unnamed_masks(self, undeclared: list[str], photos: list[str]) -> None:
-        """Refuse files that look like masks and are named after photos, as in targets/a.png."""
-        by_stem = grouped(photos, lambda name: _ROLE.sub("", stem_of(name)))
+        """Refuse files that could be masks and are named after photos, as in targets/a.png."""
+        by_stem = grouped(photos, lambda name: _ROLE_IN_STEM.sub("", stem_of(name)))
 
         def namesakes(name: str) -> list[str]:
-            stem = _ROLE.sub("", stem_of(name))
+            stem = _ROLE_IN_STEM.sub("", stem_of(name))
             is_alone = by_stem.get(stem, [name]) == [name]
-            return by_stem.get(_LAST_WORD.sub("", stem) if is_alone else stem, [])
+            return by_stem.get(stem.removesuffix(naming.last_word(name)) if is_alone else stem, [])
 
         def kind(name: str) -> tuple[str, ...]:
-            return folder_of(name), suffix_of(name), *_LAST_WORD.findall(stem_of(name))
+            return folder_of(name), naming.last_word(name), naming.suffix_of(name)
 
         def photo_of(name: str) -> str | None:
             others = (one for one in sample_of(namesakes(name), 256) if kind(one) != kind(name))
@@ -127,99 +92,95 @@ class MaskSearch:
         for names in sample_of(list(grouped(named, kind).values()), _MOST_KINDS):
             if _most(sample := sample_of(names, 3), photo_of):
                 name = next(filter(photo_of, sample))
-                doubt = "could be the masks of the images that they are named after"
-                raise self._refusal(name, photo_of(name) or "", doubt)
+                raise self._refusal(name, photo_of(name) or "")
 
     def _could_be_mask(self, name: str, photo: str) -> bool:
         """Whether the names alone suggest it, as for soft masks in gt/, or else the pixels do."""
-        is_named_so = _has_mask_word(name) and not _has_mask_word(photo)
-        is_named_so &= not distinctive_words(folder_of(photo))  # which would make it a class
-        if not (look := self._look(name)) or not (is_named_so or look.is_like_mask):
+        own, other = (any(map(_SUGGESTS_MASK.fullmatch, naming.words(n))) for n in (name, photo))
+        is_named_so = own and not other and not distinctive_words(folder_of(photo))
+        if not (is_named_so or self._pixels(name).are_like_mask):
             return False
-        if not (other := self._look(photo)) or other.size != look.size:
+        if self._pixels(name).shape != self._pixels(photo).shape:
             return False
-        return is_named_so or not (other.is_like_mask or self._are_one_picture(name, photo))
+        return is_named_so or not (self._pixels(photo).are_like_mask or self._agree(name, photo))
 
     def _are_masks(
-        self, kind: _Kind, names: list[str], find: Callable[[str], Match], photos: list[str]
+        self, words: tuple[str, ...], sample: dict[str, list[str]], photos: list[str]
     ) -> bool:
-        """Judge files that are named like labels. Raises an error if the signs disagree."""
-        pairs = [(name, match) for name in sample_of(names, 64) if (match := find(name)).images]
+        """Judge a `sample` of files with label `words`, each given with the photos it matches."""
+        names, pairs = list(sample), [(name, found[0]) for name, found in sample.items() if found]
         if not pairs:  # masks of no image, unless they are a class of drawings among others
-            is_sure = any(map(SURE_LABEL_WORD.fullmatch, kind.words))
+            is_sure = any(map(naming.SURE_LABEL_WORD.fullmatch, words))
             return is_sure and self._look_like_masks(names) and not self._look_like_masks(photos)
-        owners = [match.images[0] for _, match in pairs]
-        is_plain = _most([match.is_plain for _, match in pairs], bool)
+        owners = [photo for _, photo in pairs]
+        # Beside `cats`, a folder named `labels` may be another class. Beside `images`, it is not.
+        may_be_class = not _most(pairs, lambda pair: _are_named_alike(*pair))
+        is_among_classes = may_be_class and _most(pairs, lambda pair: len(sample[pair[0]]) > 1)
+        is_named_labels = "labels" in words  # a likelier class than `masks` or `annotations`
         if self._look_like_masks(names):
-            if is_plain or not self._look_like_masks(owners):
+            if not (is_among_classes or (may_be_class and self._look_like_masks(owners))):
                 return True
-        elif not kind.words_besides_depth:  # depth maps, which may look like anything
+        elif not _besides_depth(words):  # depth maps may look like anything
             return True
-        elif self._are_colour(names):  # photos, such as those of a class that is named `labels`
-            if not is_plain or "labels" not in kind.folder_words:
-                return is_plain
-        elif is_plain or self._are_colour(owners):  # soft masks, in grey
+        elif may_be_class:
+            if self._are_colour(names) or (is_among_classes and is_named_labels):
+                return False
+            if self._are_colour(owners) and not is_named_labels:  # soft masks, in grey
+                return True
+        elif not (self._are_colour(names) and is_named_labels):
             return True
-        raise self._refusal(pairs[0][0], owners[0], "could be masks, or images of their own")
+        raise self._refusal(*pairs[0])
 
     def _look_like_masks(self, names: list[str]) -> bool:
-        looks = filter(None, map(self._look, sample_of(names, _SAMPLE)))
-        return _most([look.is_like_mask for look in looks], bool)
+        return _most(names, lambda name: self._pixels(name).are_like_mask)
 
     def _are_colour(self, names: list[str]) -> bool:
-        looks = filter(None, map(self._look, sample_of(names, _SAMPLE)))
-        return _most([look.is_colour for look in looks], bool)
+        return _most(names, lambda name: self._pixels(name).are_colour)
 
-    def _are_one_picture(self, *names: str) -> bool:
+    def _agree(self, *names: str) -> bool:
         """Whether two files of one size show the same, as a drawing does as a PNG and a JPEG."""
         if any(map(masks.is_array_name, names)):
             return False
-        pictures = (read_pages(self._root / name)[0].shown() for name in names)
-        first, second = (with_channels(picture, 1) for picture in pictures)
+        first, second = (with_channels(read_pages(self._root / n)[0].shown(), 1) for n in names)
         return bool(abs(first - second).mean() < _JPEG_ERROR)
 
-    def _look(self, name: str) -> _Look | None:
-        """None if the file cannot be read. The job will report that."""
-        if name not in self._looks:
-            try:
-                pixels = masks.read_mask(self._root / name)[0].pixels
-            except InputError:
-                self._looks[name] = None
-            else:
-                is_colour = bool(np.ptp(pixels[::8, ::8, :3].astype(float), axis=2).any())
-                is_colour &= pixels.shape[2] >= 3
-                is_like_mask = masks.looks_like_mask(pixels, name)
-                self._looks[name] = _Look(Size.of(pixels), is_like_mask, is_colour)
-        return self._looks[name]
-
-    def _refusal(self, name: str, photo: str, doubt: str) -> InputError:
-        pattern = quote(_pattern_for(name, photo))
-        advice = f"give --masks {pattern} to move them with those images"
-        advice += f", or --photos {pattern} or --no-labels to give them poses of their own"
-        return InputError(f"files such as {self._root / name} {doubt}; {advice}")
+    def _refusal(self, name: str, photo: str) -> InputError:
+        pattern = pattern_for(name, [photo])
+        return InputError(
+            f"files such as {self._root / name} could be masks, or images of their own; give "
+            f"--masks {pattern} to move them with images such as {photo}, "
+            f"or --photos {pattern} or --no-labels to give them poses of their own"
+        )
 
 
-def _has_mask_word(name: str) -> bool:
-    return any(SURE_LABEL_WORD.fullmatch(word) or word.startswith("target") for word in words(name))
+def _read_pixels(path: Path) -> _Pixels:
+    try:
+        pixels = masks.read_mask(path)[0].pixels
+    except InputError:  # which the job will report
+        return _Pixels()
+    are_colour = pixels.shape[2] >= 3 and np.ptp(pixels[::8, ::8, :3].astype(float), axis=2).any()
+    return _Pixels(pixels.shape[:2], masks.looks_like_mask(pixels, path.name), bool(are_colour))
 
 
-def _are_plainly_named(names: list[str]) -> bool:
-    return _most(sample_of(names, _SAMPLE), _PLAINLY_A_MASK.fullmatch)
+def _label_words_and_suffix(name: str) -> tuple[tuple[str, ...], str]:
+    numberless = re.sub(r"\d+", "0", name)  # so that numbered files share an entry in the cache
+    return naming.label_words(numberless), naming.suffix_of(name)
 
 
-def _most(items: list[Item], test: Callable[[Item], object]) -> bool:
-    """Whether at least half of the items pass the test. It stops as soon as that is known."""
-    votes = [0, 0]
-    for item in items:
+def _besides_depth(words: tuple[str, ...]) -> list[str]:
+    return [word for word in words if not naming.DEPTH_WORD.fullmatch(word)]
+
+
+def _are_named_alike(mask: str, photo: str) -> bool:
+    """Whether their folders differ only in words such as `images` and `labels`."""
+    return distinctive_words(folder_of(mask)) == distinctive_words(folder_of(photo))
+
+
+def _most(items: list[naming.Item], test: Callable[[naming.Item], object]) -> bool:
+    """Whether at least half of a sample pass the test. It stops as soon as that is known."""
+    sample, votes = sample_of(items, _SAMPLE), [0, 0]
+    for item in sample:
         votes[bool(test(item))] += 1
-        if 2 * votes[True] >= len(items) or 2 * votes[False] > len(items):
+        if 2 * votes[True] >= len(sample) or 2 * votes[False] > len(sample):
             break
-    return bool(items) and 2 * votes[True] >= len(items)
-
-
-def _pattern_for(name: str, photo: str) -> str:
-    """A value for --masks that selects files like `name`, and not its `photo`."""
-    for folder in folder_of(name).split("/"):
-        if folder and folder not in photo.split("/"):
-            return folder
-    return "*" + "".join(_LAST_WORD.findall(stem_of(name))) + name[name.rfind(".") :]
+    return votes[True] > 0 and 2 * votes[True] >= len(sample)

@@ -46,6 +46,7 @@ def distinctive_words(text: str) -> tuple[str, ...]:
     return tuple(filter(is_distinctive, words(text)))
 
 
+@lru_cache(maxsize=4096)
 def splits_in(text: str) -> frozenset[str]:
     """The splits that the words of a name stand for."""
     return frozenset(filter(None, map(split_named, words(text))))
@@ -64,6 +65,11 @@ def folder_of(name: str) -> str:
 def stem_of(name: str) -> str:
     """The file's name without its suffix. macOS and Linux spell accents differently."""
     return normalize("NFC", name.rpartition("/")[2].rpartition(".")[0])
+
+
+def last_word(name: str) -> str:
+    """The word that is appended to a stem, with its separator: `_road` in a_road.png."""
+    return "".join(re.findall(r"[-_. ][^\W\d_]+$", stem_of(name)))
 
 
 def suffix_of(name: str) -> str:

@@ -2,10 +2,13 @@
 
 import os
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from shlex import quote
 
 from ptl_cli.annotations.interface import LABEL_FRAMES
+from ptl_cli.annotations.naming import folder_of, last_word
 from ptl_cli.annotations.yolo import TASKS
 from ptl_cli.errors import InputError, require_choice
 from ptl_cli.images.colours import FillMode
@@ -51,12 +54,26 @@ def selected(names: list[str], patterns: tuple[str, ...], root: Path, flag: str)
         if (inside := name_inside(pattern, root)) is not None:
             expression = re.escape(inside) + "(/|$)" if inside else ""
         else:
-            escaped = re.escape(pattern.replace("\\", "/").strip("/"))
-            expression = "(.*/)?" + escaped.replace(r"\*", "[^/]*").replace(r"\?", "[^/]") + "(/|$)"
+            expression = _at_any_depth(pattern)
         if not (matches := list(filter(re.compile(expression).match, names))):
             raise InputError(f"{flag} {pattern} matches no file in {root} that it could apply to")
         chosen.update(matches)
     return chosen
+
+
+def pattern_for(name: str, spared: Collection[str]) -> str:
+    """A flag's value, quoted for the shell, that selects files like `name` but none of `spared`."""
+    folder, suffix = folder_of(name), Path(name).suffix
+    patterns = [*folder.split("/"), f"*{last_word(name)}{suffix}", f"{folder}/*{suffix}"]
+    for pattern in filter(None, patterns):
+        if not any(map(re.compile(_at_any_depth(pattern)).match, spared)):
+            return quote(pattern)
+    return quote(name)
+
+
+def _at_any_depth(pattern: str) -> str:
+    escaped = re.escape(pattern.replace("\\", "/").strip("/"))
+    return "(.*/)?" + escaped.replace(r"\*", "[^/]*").replace(r"\?", "[^/]") + "(/|$)"
 
 
 def name_inside(given: str, root: Path) -> str | None:

@@ -22,7 +22,8 @@ from ptl_cli.geometry.shapes import Move
 
 TITLE = "YOLO files"
 TASKS = ("obb", "segment")
-_ROW_OF_NUMBERS = re.compile(r"(?:[ \t,;]+[-+]?\.?\d[\d.eE+-]*){4}")
+_CLASS_AND_FRACTIONS = re.compile(r"^\d+[ \t]+0?\.\d+([ \t]+[\d.]+){3}", re.MULTILINE)
+_NUMBERS = re.compile(r"^[ \t]*(\S+([ \t,;]+[-+]?\.?\d[\d.eE+-]*){4}|\d+\s+0?\.\d)", re.MULTILINE)
 _FARTHEST = 1.5  # sides of the image. A larger coordinate must be in pixels
 # Ultralytics takes a keypoint with two numbers for absent if it is negative, but rejects the whole
 # file if any number is below -0.01.
@@ -70,15 +71,14 @@ def format_for(dialect: Dialect) -> Format:
 
 
 def recognises(path: Path) -> bool:
-    """Whether a text file has rows of numbers or no words at all, unlike a caption."""
-    start = _start_of(path)
-    has_numbers = _ROW_OF_NUMBERS.search(start) or re.match(r"\W*\d+\s+0?\.\d", start)
-    return bool(has_numbers or not re.search(r"[^\W\d_]{2}", start))
+    """Whether a text file has a line with a class and four fractions."""
+    return bool(_CLASS_AND_FRACTIONS.search(_start_of(path)))
 
 
-def has_rows(path: Path) -> bool:
-    """Whether a text file has rows with enough numbers for a box."""
-    return bool(_ROW_OF_NUMBERS.search(_start_of(path)))
+def are_meant_as_labels(sample: Sequence[Path]) -> bool:
+    """Whether text files that are named after images hold numbers or nothing, unlike captions."""
+    starts = list(map(_start_of, sample))
+    return any(map(_NUMBERS.search, starts)) or not "".join(starts).strip()
 
 
 def inferred(stated: Dialect, sample: Sequence[Path]) -> Dialect:
@@ -101,7 +101,7 @@ def inferred(stated: Dialect, sample: Sequence[Path]) -> Dialect:
 
 def _start_of(path: Path) -> str:
     """Enough to recognise a file by. Without the zero bytes, UTF-16 is recognised and refused."""
-    return read_bytes(path, 4096).replace(b"\0", b"").decode(errors="replace")
+    return read_bytes(path, 4096).replace(b"\0", b"").decode("utf-8-sig", "ignore")
 
 
 def _as_table(rows: list[list[str]]) -> np.ndarray | None:

@@ -129,6 +129,11 @@ class RandomHomography(v2.Transform):
             raise InputError("this needs Albumentations 2: pip install albumentations") from error
         return AlbumentationsHomography(self._settings, self.p)
 
+    def __getattr__(self, name: str) -> Any:
+        if name == "available_keys":  # the first thing that Albumentations asks a transform for
+            raise AttributeError("give A.Compose RandomHomography(...).to_albumentations()")
+        return super().__getattr__(name)
+
     def forward(self, *inputs: Any, **keywords: Any) -> Any:
         if bool(inputs) == bool(keywords):
             raise InputError("give the image and its labels either all in order or all as keywords")

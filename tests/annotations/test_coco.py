@@ -133,6 +133,16 @@ def test_a_size_from_before_the_exif_turn_is_settled_by_the_labels_or_by_a_flag(
     assert "resized" in moved(BOX)
 
 
+def test_one_photo_whose_labels_fit_both_frames_refuses_the_job(ptl, refused):
+    save_lit("in/train/a.png")
+    Path("in/val").mkdir()
+    save_turned("in/val/b.jpg")
+    save_coco("in/all.json", ["val/b.jpg", "train/a.png"], {"bbox": BOX})
+    refused("distort", "in", cause="--label-frame")
+    assert ptl("distort", "in", "-o", "out", "--label-frame", "upright").status == 0
+    assert ptl("distort", "in", "--split", "train").status == 0  # which only copies that photo
+
+
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_labels_on_the_stored_pixels_turn_as_the_image_does(ptl, orientation):
     save_lit("in/a_mask.png")

@@ -1,5 +1,6 @@
 """Which files of a folder are labels, and when the job is refused instead of guessing."""
 
+import shlex
 from pathlib import Path
 
 import cv2
@@ -27,6 +28,10 @@ from ptl_cli.annotations.discovery import find_layout
 from ptl_cli.annotations.options import LabelOptions
 
 
+def grey_photo(name):
+    save_pixels(name, photo(name)[..., 0])
+
+
 def test_doubtful_sets_are_refused(refused):
     for name in ("twins/a.png", "twins/a.jpg", "two/x/1.png", "two/y/1.png", "cut/a.png"):
         save_lit(name)
@@ -50,6 +55,7 @@ def test_doubtful_sets_are_refused(refused):
         (photo, "arrows/1.png targets/1.png"),
         (photo, "train/bottles/1.png train/labels/1.png train/labels/2.png"),
         (photo, "previews/1.jpg photos/1.jpg"),
+        (grey_photo, "cats/1.png dogs/1.png labels/1.png"),
         (save_lit, "cats/1.png dogs/1.png 1.png"),
         (save_lit, "K/K.png L/L.png parts/parts.png"),
         (save_lit, "invoices/a.png labels/b.png"),
@@ -64,7 +70,11 @@ def test_ordinary_folders_need_no_flag(ptl, save, names):
 
 @pytest.mark.parametrize(
     ("save", "names"),
-    [(save_lit, "invoices/1.png shipping_labels/1.png"), (photo, "photos/1.png labels/1.png")],
+    [
+        (save_lit, "invoices/1.png shipping_labels/1.png"),
+        (photo, "photos/1.png labels/1.png"),
+        (grey_photo, "cats/1.png labels/1.png"),
+    ],
 )
 def test_a_class_that_could_be_masks_is_refused(ptl, refused, save, names):
     for name in names.split():
@@ -89,6 +99,16 @@ def test_a_class_that_could_be_masks_is_refused(ptl, refused, save, names):
         ("a.pts", "version: 1"),
         ("gt/gt.txt", "1,1,70,60,30,20,1,1,1"),
         ("labels/other.txt", "0 .5 .5 .1 .1"),
+        ("GT.csv", "Filename;Width;Height;Roi.X1;Roi.Y1;Roi.X2;Roi.Y2\na.png;200;160;5;6;24;25"),
+        ("faces.csv", "image_name,nose_x,nose_y\na.png,27,33"),
+        ("digits.tsv", "file\tleft\ttop\twidth\theight\na.png\t2\t3\t4\t5"),
+        ("a.lines.txt", "-20.4 58 19.3 57 58.6 56"),
+        ("points/a.txt", "12.5 30\n14 22\n"),
+        ("masks/a.nii.gz", ""),
+        ("renamed.txt", "0 0.5 0.5 1 1"),
+        ("pandas.csv", ",0,1,2,3\na.png,27,33,40,33"),
+        ("a.json", '{"quad": [[1, 2], [30, 2], [30, 30], [1, 30]]}'),
+        ("Label.txt", 'a.png\t[{"transcription": "x", "points": [[1, 2], [30, 2]]}]'),
     ],
 )
 def test_labels_that_would_be_lost_are_refused_until_ignored(ptl, refused, name, text):
@@ -97,6 +117,64 @@ def test_labels_that_would_be_lost_are_refused_until_ignored(ptl, refused, name,
     refused("distort", "in", cause=f"--ignore {name}")
     assert ptl("distort", "in", "--ignore", name).status == 0
     assert ptl("distort", "in", "--no-labels").status == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("camera.csv", "file,width,height,XResolution,YResolution,iso\na.png,200,160,72,72,400"),
+        ("features.csv", "file,x1,x2,y\na.png,0.3,0.7,2"),
+        ("ticks.txt", "a.png 0 1 1 -1 0"),
+        ("README.txt", "A line such as a.png 10 20 30 40 would be a box."),
+        ("a.json", '{"points": 5, "coordinates": null, "size": [200, 160]}'),
+        ("a.txt", "2024"),
+        ("a.npz", ""),
+        ("labels/a.txt", "a cat"),
+    ],
+)
+def test_numbers_that_are_no_coordinates_need_no_flag(ptl, name, text):
+    save_lit("in/a.png")
+    write(f"in/{name}", text)
+    assert ptl("distort", "in", "--json").json["count"] == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("labelTxt/{}.txt", "imagesource:GoogleEarth\n2 2 20 2 20 20 2 20 plane 0"),  # DOTA
+        ("label_2/{}.txt", "Car 0.00 0 -1.58 5.01 17.33 14.12 20.12 1.65 1.67 3.64"),  # KITTI
+        ("annotations/{}.txt", "6,8,27,11,0,0,0,0"),  # VisDrone
+        ("images/{}.txt", "0 85 70 30 20"),
+        ("images/{}.xml", "<annotation><object><pt><x>1</x></pt></object></annotation>"),
+        ("images/boxes_{}.txt", "a.png 85 70 30 20"),
+    ],
+)
+def test_the_advised_pattern_ignores_the_unreadable_labels_and_no_others(ptl, name, text):
+    for stem in "ab":
+        save_lit(f"in/images/{stem}.png")
+        write(f"in/labels/{stem}.txt", yolo_line(OUTLINE))
+        write(f"in/{name.format(stem)}", text)
+    flags = []
+    while (outcome := ptl("distort", "in", "-o", "out", *flags)).status == 2 and len(flags) < 4:
+        assert not Path("out").exists()
+        flags += ["--ignore", *shlex.split(outcome.stderr.partition("--ignore")[2])]
+    assert (bool(flags), outcome.status, len(contents("out"))) == (True, 0, 5)
+
+
+def test_a_class_of_drawings_named_labels_among_photos_is_refused_with_photos(refused):
+    photo("in/cats/1.jpg")
+    photo("in/dogs/1.jpg")
+    save_lit("in/labels/1.png")
+    refused("distort", "in", cause="--photos labels")
+
+
+def test_pictures_only_count_as_previews_in_a_set_with_labels(ptl):
+    photo("in/vis/a.jpg")
+    photo("in/images/a.jpg")
+    write("in/README.txt", "Two views")
+    assert ptl("distort", "in", "--json").json["count"] == 2
+    write("in/labels/a.txt", yolo_line(OUTLINE))
+    assert ptl("distort", "in", "--json").json["count"] == 1
 
 
 def test_a_drawing_that_is_saved_twice_is_not_its_own_mask(ptl, rng):

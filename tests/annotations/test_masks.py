@@ -108,9 +108,10 @@ def test_targets_are_refused_even_if_the_images_are_drawings_too(refused):
     refused("distort", "in/images", cause="would be left behind")
 
 
-def test_soft_masks_with_an_unusual_name_are_refused(refused):
-    save_pixels("in/gt/a.jpg", photo("in/images/a.jpg")[..., 0])
-    refused("distort", "in", cause="--masks gt")
+@pytest.mark.parametrize("folder", ["gt", "alpha"])
+def test_soft_masks_with_an_unusual_name_are_refused(refused, folder):
+    save_pixels(f"in/{folder}/a.jpg", photo("in/images/a.jpg")[..., 0])
+    refused("distort", "in", cause=f"--masks {folder}")
 
 
 def test_masks_may_be_named_from_the_current_folder_and_lie_outside_the_input(ptl, refused):

@@ -174,3 +174,12 @@ def test_resuming_follows_a_change_to_the_splits_or_the_dialect(ptl):
     assert ptl("distort", "in", "-o", "resumed", *flags, "--resume").status == 0
     ptl("distort", "in", "-o", "fresh", *flags)
     assert contents("resumed") == contents("fresh")
+
+
+def test_a_list_of_numbered_images_and_their_classes_is_no_table_of_points(ptl):
+    photo("in/000005.jpg")
+    photo("in/000007.jpg")
+    write("in/labels.txt", "000005 2\n000007 3\n")
+    write("in/ImageSets/Main/cat_train.txt", "000005 -1\n000007  1\n")
+    assert ptl("distort", "in", "-o", "out").status == 0
+    assert Path("out/ImageSets/Main/cat_train.txt").read_text() == "000005 -1\n000007  1\n"

@@ -111,3 +111,10 @@ def test_a_bad_line_fails_its_image_alone(ptl, text, cause):
     outcome = ptl("distort", "in", "-o", "out")
     assert (outcome.status, cause in outcome.stderr) == (3, True)
     assert set(map(str, contents("out"))) == {"b.png", "homographies.jsonl"}
+
+
+def test_lines_as_numpy_saves_them_are_labels(ptl):
+    save_lit("in/a.png")
+    np.savetxt("in/a.txt", [[0, 0.5, 0.5, 0.2, 0.2]])
+    ptl("distort", "in", "-o", "out", "--matrix", SHIFT)
+    np.testing.assert_allclose(np.loadtxt("out/a.txt"), [0, 0.2, 0.5, 0.2, 0.2])

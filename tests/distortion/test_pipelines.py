@@ -257,6 +257,11 @@ def test_in_albumentations_labels_follow_the_image(albumentations):
         assert np.array_equal(result["image"], copy(**sample)["image"])
 
 
+def test_albumentations_is_told_how_to_get_its_transform(albumentations):
+    with pytest.raises(AttributeError, match="to_albumentations"):
+        albumentations.Compose([RandomHomography()])
+
+
 def test_in_albumentations_angles_turn_as_in_its_own_transforms(albumentations):
     ours, theirs = (
         albumentations.Compose([one], keypoint_params=albumentations.KeypointParams("xyas"))(

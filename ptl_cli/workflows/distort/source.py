@@ -17,6 +17,7 @@ from ptl_cli.inputs.walk import note_left_out, walk
 from ptl_cli.workflows.distort.copy_rule import CopyRule
 from ptl_cli.workflows.distort.files import Distorter
 from ptl_cli.workflows.distort.folder_plan import FolderPlan
+from ptl_cli.workflows.distort.label_checks import check_formats, check_frames
 from ptl_cli.workflows.distort.request import Request
 
 _MANY_BYTES = 2**25  # of files, which repay loading the compiled warp
@@ -34,6 +35,10 @@ def plan_files(request: Request) -> FolderPlan:
     val_is_test = found.is_named_folder
     splits = ["val" if val_is_test and name == "test" else name for name in request.splits]
     plan = FolderPlan(distorter, _copy_rule(layout, request, splits), val_is_test)
+    distorted = list(filter(plan.rule.is_distorted, layout.labels))
+    if request.label_frame is None:
+        check_frames(layout, distorted)
+    check_formats(layout, distorted, request.label_frame)
     if found.kind == "folder" and plan.file_sizes.sum() * plan.rule.count >= _MANY_BYTES:
         plan.distorter = replace(distorter, compiled=True)
     return plan

@@ -47,29 +47,28 @@ def find_layout(
     `masks_outside` has the names of masks that are not in `root`, each with the folder it is in.
     """
     names, outside = list(names), masks_outside or {}
-    layout = _sort_files(without_labels(root, names, options), options, outside, _previews)
+    layout = _sort_files(root, names, options, outside, may_have_previews=True)
     if layout.left_out[_SHOWS_LABELS] and not layout.labels:  # then they were photos after all
-        layout = _sort_files(
-            without_labels(root, names, options), options, outside, lambda _: set()
-        )
+        return _sort_files(root, names, options, outside, may_have_previews=False)
     return layout
 
 
 def _sort_files(
-    layout: Layout,
+    root: Path,
+    names: list[str],
     options: LabelOptions,
     masks_outside: Mapping[str, Path],
-    find_previews: Callable[[list[str]], set[str]],
+    may_have_previews: bool,
 ) -> Layout:
-    """Complete a layout in which every image is still a photo and every other file is left out."""
-    root, search = layout.root, MaskSearch(layout.root)
+    """Separate the masks from the photos, and then give the other files their places."""
+    layout, search = without_labels(root, names, options), MaskSearch(root)
     candidates = layout.images + list(filter(masks.is_array_name, layout.left_out[_UNKNOWN]))
     declared = selected(candidates, options.masks, root, "--masks")
     photos = selected(candidates, options.photos, root, "--photos")
     if both := declared & photos:
         raise InputError(f"both --masks and --photos select {root / min(both)}")
     undeclared = [name for name in candidates if name not in declared and name not in photos]
-    previews = find_previews(undeclared)
+    previews = _previews(undeclared) if may_have_previews else set()
     undeclared = [name for name in undeclared if name not in previews]
     mask_groups = [*search.guess(undeclared, sorted(photos)), sorted(declared), list(masks_outside)]
     taken = previews.union(*mask_groups)
@@ -112,6 +111,7 @@ class _Unclaimed:
         ending: str,
         recognises: Callable[[Path], bool],
         recognises_sample: Callable[[list[Path]], bool] | None = None,
+        loosely: bool = False,
     ) -> dict[str, list[str]]:
         """Claim the files of a format that has one for each image, and return their images.
 
@@ -119,7 +119,7 @@ class _Unclaimed:
         one then fails its image, and is not left out as if it were something else.
         """
         names = [name for name in self._ending_in(ending) if not is_in_image_sets(name)]
-        owners = self._owners.of(names, loosely=not ending.startswith("."))
+        owners = self._owners.of(names, loosely)
         self._named_after_images.update(named := list(filter(owners.get, names)))
         claimed = [name for name in names if not owners[name] and recognises(self._root / name)]
         for some in grouped(named, folder_of).values():
@@ -145,7 +145,7 @@ class _Unclaimed:
         """Where a file's own name leaves a doubt, the name that it states for its image decides."""
         for suffix, module in ((".xml", voc), (".json", labelme)):
             claimed = self.claim(suffix, module.recognises)
-            for name in sorted(claimed, key=lambda name: not claimed[name]):
+            for name in sorted(claimed, key=lambda name: not claimed[name]):  # namesakes go first
                 images, path = claimed[name], self._root / name
                 if len(images) != 1 and (stated := module.stated_image(path)):
                     (place,) = self._index.locate([stated], name)
@@ -155,22 +155,20 @@ class _Unclaimed:
                     advice = f"save it there, or leave the file out with --ignore {quote(name)}"
                     raise InputError(f"{path} has no image file beside it; {advice}")
                 self._add(name, images, module.FORMAT)
-        for name, images in self.claim("_polygons.json", cityscapes.recognises).items():
+        claimed = self.claim("_polygons.json", cityscapes.recognises, loosely=True)
+        for name, images in claimed.items():
             self._add(name, images, cityscapes.FORMAT)
 
     def take_cocos(self) -> None:
-        by_naming = grouped(self._ending_in(".json"), self._named_after_images.__contains__)
-        for are_named_after_images, names in by_naming.items():
-            # A file for each image is more often its metadata, which is not worth reading.
-            if are_named_after_images and not any(map(coco.read_document, self._sample(names))):
-                continue
-            for name in names:
-                if document := coco.read_document(self._root / name):
-                    file = coco.CocoFile(self._root, name, document, self._index)
-                    for images in [[image] for image in file.images] or [[]]:
-                        self._add(name, images, file.format)
-                    if file.images:
-                        self._layout.cocos[name] = file
+        for name in self._ending_in(".json"):
+            if document := coco.read_document(self._root / name):
+                file = coco.CocoFile(self._root, name, document, self._index)
+                for image in file.images:
+                    self._add(name, [image], file.format)
+                if file.images:
+                    self._layout.cocos[name] = file
+                else:
+                    self._add(name, [], file.format)
         coco.check_splits_agree(self._layout.cocos.values())
 
     def take_lists(self, has_labels: bool) -> None:

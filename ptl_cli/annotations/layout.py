@@ -23,7 +23,7 @@ class Layout:
     cocos: dict[str, CocoFile] = field(default_factory=dict)
     lists: dict[str, ImageList] = field(default_factory=dict)
     descriptions: dict[str, Description] = field(default_factory=dict)
-    carried: dict[str, bytes] = field(default_factory=dict)  # descriptions and lists of classes
+    carried: dict[str, bytes] = field(default_factory=dict)  # data.yaml, classes.txt and such
     left_out: dict[str, list[str]] = field(default_factory=dict)  # by the reason, for a note
     notes: list[str] = field(default_factory=list)  # what else the user should know
 

@@ -121,11 +121,7 @@ class ListReader:
         lines = list(map(self._split, rows))
         for index in (self._by_path, self._by_stem):
             own = [number for number, line in enumerate(lines) if self._index_for(line) is index]
-            places = (
-                index.locate([lines[number].name for number in own], name, is_list=True)
-                if own
-                else []
-            )
+            places = index.locate([lines[number].name for number in own], name, is_list=True)
             for number, place in zip(own, places, strict=True):
                 line = lines[number]
                 folder_images = () if place else self._by_folder.get(line.name, ())

@@ -57,8 +57,8 @@ def layout_of_image(image: Path, options: LabelOptions) -> Layout:
 def check_labels_outside(source: Path, layout: Layout) -> None:
     """Refuse a folder whose labels lie outside it. If that is only likely, note it."""
     whole = Path(os.path.abspath(source))  # noqa: PTH100, which also removes ..
-    for home in filter(lambda folder: os.access(folder, os.R_OK), _homes(whole)):
-        for entry in sorted(home.iterdir()):
+    for home in _possible_set_folders(whole):
+        for entry in sorted(home.iterdir()) if os.access(home, os.R_OK) else []:
             if _is_named_like_labels(entry, whole):
                 advice = f"to move them with the images, distort {quote(str(home))}"
                 if source.is_dir() and _names_images(entry, layout.images, whole.name):
@@ -68,7 +68,7 @@ def check_labels_outside(source: Path, layout: Layout) -> None:
                 return
 
 
-def _homes(source: Path) -> Iterator[Path]:
+def _possible_set_folders(source: Path) -> Iterator[Path]:
     """Where a set keeps its labels: beside its images, or above folders such as images/train."""
     for folder in source.parents[:3]:
         yield folder

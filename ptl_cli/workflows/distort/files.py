@@ -31,7 +31,7 @@ class Copies(NamedTuple):
 
 
 @dataclass
-class Made:
+class FileResult:
     """What came of one file."""
 
     copies: list[dict[str, Any]] = field(default_factory=list)  # their lines in the record
@@ -55,8 +55,8 @@ class Distorter:
     def source(self, name: str, pages: list[Picture]) -> SourceImage:
         return SourceImage(name, self.root / name, Size.of(pages[0].pixels), self.label_frame)
 
-    def distort(self, task: Copies, save: Save) -> Made:
-        pages, made = self.read(self.root / task.name), Made()
+    def distort(self, task: Copies, save: Save) -> FileResult:
+        pages, made = self.read(self.root / task.name), FileResult()
         image, files = self.source(task.name, pages), self.layout.labels.get(task.name, [])
         # All the labels are read and checked before anything is written.
         labels = [file.read(image) for file in files] if len(task.poses) else []
@@ -79,7 +79,7 @@ class Distorter:
         return made
 
     def _copy_original(
-        self, image: SourceImage, output: str, pages: list[Picture], made: Made, save: Save
+        self, image: SourceImage, output: str, pages: list[Picture], made: FileResult, save: Save
     ) -> None:
         """Copy an image and its label files byte for byte."""
         cocos = self.layout.cocos
@@ -100,7 +100,7 @@ class Distorter:
         data: bytes,
         matrices: list[np.ndarray],
         labels: dict[str, bytes],
-        made: Made,
+        made: FileResult,
         save: Save,
     ) -> None:
         save(output, data)

@@ -47,14 +47,12 @@ def distort(request: Request, on_progress: OnProgress = ignore_progress) -> Dist
 def _distort_into_folder(request: Request, default: str, on_progress: OnProgress) -> Distorted:
     source, output = request.source, request.output or Path(default)
     if (is_image_name(output.name) or output.suffix.lower() == ".npz") and not output.is_dir():
-        is_folder = kind_of(source) == "folder"
-        cause = (
-            f"{source} is a folder"
-            if is_folder
-            else "there are several --copies"
-            if request.distortion.copies > 1
-            else "the original is kept too"
-        )
+        if kind_of(source) == "folder":
+            cause = f"{source} is a folder"
+        elif request.distortion.copies > 1:
+            cause = "there are several --copies"
+        else:
+            cause = "the original is kept too"
         raise InputError(f"{cause}, so --output must be a folder, not {output}")
     result = distort_folder(request, plan_files(request), default, on_progress)
     return Distorted(result.path, result.count, result.dropped, result.failures)

@@ -201,7 +201,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", help=", ".join(part.__name__ for part in PARTS))
-    parser.add_argument("--count", type=int, default=40, help="of each kind of crooked scan")
+    parser.add_argument("--count", type=int, default=20, help="of each kind of crooked scan")
     parser.add_argument("--pages", type=int, default=300, help="of the long scan")
     parser.add_argument("--peer-pages", type=int, default=30, help="the most to give ocrmypdf")
     parser.add_argument("--grey", action="store_true", help="a long scan of JPEGs, not faxes")

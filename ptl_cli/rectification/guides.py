@@ -25,7 +25,7 @@ from ptl_cli.rectification.reference.overlay import Pair
 from ptl_cli.rectification.reference.prepared import Prepared
 from ptl_cli.rectification.reference.search import Alignment
 from ptl_cli.rectification.result import Rectified
-from ptl_cli.rectification.skew import bilevel_scan, with_exact_skew
+from ptl_cli.rectification.skew import plain_scan, with_exact_skew
 from ptl_cli.rectification.straighten import straighten
 
 _MOST_STRETCH = 4.5  # a fax's pixels are at most about four times as tall as they are wide
@@ -77,7 +77,7 @@ def _search(picture: Picture, guide: Guide, options: OutputOptions) -> list[Rect
         return [from_saved(pixels, guide, options)]
     if isinstance(guide, np.ndarray):
         return [from_corners(pixels, guide, options, picture.focal_length)]
-    if guide == "auto" and (scan := bilevel_scan(picture, options.fill)):
+    if guide == "auto" and (scan := plain_scan(picture, options.fill)):
         return [scan]
     return [with_exact_skew(straighten(pixels, guide, options, picture.focal_length), picture)]
 

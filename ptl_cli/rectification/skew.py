@@ -31,7 +31,8 @@ _MOST_ERROR = math.radians(0.03)
 _ANY_TURN = np.radians(np.arange(-20, 20.1, 0.25))
 _TILES_TO_DECIDE = 6  # of about 40, where there is nothing else to go by
 _PARALLEL = math.radians(0.1)  # the most that those tiles may disagree
-_WHITE_RIM = 240  # of 255
+_TILES_OF_A_FULL_PAGE = 18
+_BARE = 0.9  # of a scan's rim is at least this share of the paper's brightness
 _DARKEST_PAPER = 170
 _FEWEST_MARKS, _MARKS_TRIED = 500, 10_000  # dark pixels
 
@@ -62,7 +63,7 @@ def with_exact_skew(result: Rectified, picture: Picture) -> Rectified:
     grey = _small_grey(picture.pixels)
     rows = _exact_turn(grey, rough)
     if rows is None:  # none run that way, so the lines may have misled the search
-        found = _by_rows(picture, grey, result.fill)
+        found = _by_rows(picture, grey, result.fill, _TILES_TO_DECIDE)
         return found if found and not found.was_straight else result
     if rows.are_level and np.greater_equal(size, source).all():
         return replace(result, matrix=np.eye(3), size=source, was_straight=True)
@@ -71,19 +72,26 @@ def with_exact_skew(result: Rectified, picture: Picture) -> Rectified:
     return replace(result, matrix=_turn(rows.turn, centre, target), was_straight=False)
 
 
-def bilevel_scan(picture: Picture, fill: Fill | None) -> Rectified | None:
-    """Straighten a 1-bit scan by its rows alone, if it has a white margin and they are parallel.
+def plain_scan(picture: Picture, fill: Fill | None) -> Rectified | None:
+    """Straighten a 1-bit picture or a PDF's page by its rows alone, if it is plainly a scan.
 
-    Such a page has no outline to find, and this takes an eighth of the time of the search.
+    That takes a margin of bare paper, and parallel rows. Such a page has no outline to find and no
+    perspective, and this takes an eighth of the time of the search.
     """
-    pixels = picture.pixels
-    if picture.stored.mode != "1" or pixels.shape[2] > 1:
+    is_bilevel = picture.stored.mode == "1"
+    if not (is_bilevel or picture.stored.format == "PDF"):
         return None
-    rim = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
-    return _by_rows(picture, _small_grey(pixels), fill) if rim.mean() > _WHITE_RIM else None
+    grey = _small_grey(picture.pixels)
+    rim = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])
+    if (rim > _BARE * np.median(grey[::8, ::8])).mean() < _BARE:
+        return None
+    # In grey, a smaller sheet may show against the scanner's lid, and should then be cropped.
+    return _by_rows(picture, grey, fill, _TILES_TO_DECIDE if is_bilevel else _TILES_OF_A_FULL_PAGE)
 
 
-def _by_rows(picture: Picture, grey: np.ndarray, fill: Fill | None) -> Rectified | None:
+def _by_rows(
+    picture: Picture, grey: np.ndarray, fill: Fill | None, fewest_tiles: int
+) -> Rectified | None:
     """Look for rows of text at any angle, and go by them if a good part of the page agrees."""
     paper = np.median(grey[::4, ::4])
     ink = np.flatnonzero(grey < 0.7 * paper)
@@ -99,7 +107,7 @@ def _by_rows(picture: Picture, grey: np.ndarray, fill: Fill | None) -> Rectified
         return float(max((np.diff(profile) ** 2).sum() for profile in profiles))
 
     rows = _exact_turn(grey, max(_ANY_TURN, key=sharpness))
-    if rows is None or rows.votes < _TILES_TO_DECIDE or rows.deviation > _PARALLEL:
+    if rows is None or rows.votes < fewest_tiles or rows.deviation > _PARALLEL:
         return None
     source = Size.of(picture.pixels)
     if rows.are_level:

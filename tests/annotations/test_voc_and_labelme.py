@@ -4,6 +4,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
+import pytest
 from distorted_sets import photo, record
 from labelled_sets import (
     OUTLINE,
@@ -18,7 +19,7 @@ from labelled_sets import (
     voc_object,
     write,
 )
-from PIL import Image
+from PIL import ExifTags, Image
 
 
 def test_a_voc_set_opens_in_torchvision(ptl):
@@ -104,3 +105,12 @@ def test_labelme_keeps_its_fields_and_embeds_the_new_image(ptl, refused):
     assert "cannot move a cuboid" in ptl("distort", "in").stderr
     save_labelme("in/c.json", "c.png", *shapes, embedded="in/a.png")
     refused("distort", "in", cause="--ignore c.json")
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_labels_that_fit_both_frames_name_the_flag_for_that(refused, suffix):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    Image.new("L", (200, 160)).save(f"a.{suffix}", exif=exif)
+    save_voc("a.xml", f"a.{suffix}", voc_object([71, 61, 100, 80]))
+    refused("distort", f"a.{suffix}", cause="--label-frame")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from PIL import ExifTags, Image
 
@@ -17,6 +18,11 @@ _SAMPLE = 16  # folders, and files in each
 _QUARTER_TURNS = (5, 6, 7, 8)  # EXIF orientations that swap the width and the height
 
 
+class _Header(NamedTuple):
+    size: Size  # when upright
+    is_turned: bool  # stored on its side
+
+
 def check_frames(layout: Layout, images: Iterable[str]) -> None:
     """Refuse labels that could have been drawn on a photo before its EXIF turn, or after it.
 
@@ -25,11 +31,9 @@ def check_frames(layout: Layout, images: Iterable[str]) -> None:
     for name in images:
         files = layout.labels.get(name, [])
         files = [file for file in files if file.format.title not in (yolo.TITLE, masks.TITLE)]
-        if files and (header := _read_header(layout.root / name)) and header[1]:
+        if files and (header := _read_header(layout.root / name)) and header.is_turned:
             for file in files:
-                error = _reading_error(file, SourceImage(name, layout.root / name, header[0]))
-                if isinstance(error, UnknownFrameError):
-                    raise error
+                _reading_error(file, SourceImage(name, layout.root / name, header.size))
 
 
 def check_formats(layout: Layout, images: Iterable[str], label_frame: str | None) -> None:
@@ -41,7 +45,8 @@ def check_formats(layout: Layout, images: Iterable[str], label_frame: str | None
     def error_of(name: str, file: LabelFile) -> InputError | None:
         path = layout.root / name
         header = _read_header(path)
-        return header and _reading_error(file, SourceImage(name, path, header[0], label_frame))
+        image = header and SourceImage(name, path, header.size, label_frame)
+        return _reading_error(file, image) if image else None
 
     pairs = [
         (name, file)
@@ -73,19 +78,22 @@ def _has_text(file: LabelFile) -> bool:
 
 
 def _reading_error(file: LabelFile, image: SourceImage) -> InputError | None:
+    """Why the file would fail its image, if it would. A doubt about the frame is raised."""
     try:
         file.read(image)
+    except UnknownFrameError:
+        raise
     except InputError as error:
         return error
     return None
 
 
-def _read_header(path: Path) -> tuple[Size, bool] | None:
-    """An image's upright size, and whether it is stored on its side. No pixels are decoded."""
+def _read_header(path: Path) -> _Header | None:
+    """Look at an image without decoding its pixels."""
     try:
         with Image.open(path) as file:
             exif = file.getexif() if "exif" in file.info else {}  # or a PNG is decoded to find it
             is_turned = exif.get(ExifTags.Base.Orientation) in _QUARTER_TURNS
-            return Size(*(file.size[::-1] if is_turned else file.size)), is_turned
+            return _Header(Size(*(file.size[::-1] if is_turned else file.size)), is_turned)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         return None  # the job has other decoders, and reports a file that none of them opens

@@ -40,7 +40,6 @@ def test_the_guide_to_adapting_runs_with_less_training(ptl):
     for language, code in examples("docs/adapt.md"):
         code = re.sub(r"(--steps |steps=|--epochs )\d+", r"\g<1>1", code)
         code = code.replace("--sweep tilt,pan,roll", "--sweep tilt --tilt 1")
-        code = re.sub(r"ptl export .*\n", "", code)  # which is slow, and has its own tests
         exec(code, names) if language == "python" else run_lines(ptl, code)
 
     # In an image of its own coordinates, the layer shows where each corner of a box came from.

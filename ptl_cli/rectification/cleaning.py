@@ -20,6 +20,8 @@ _EDGE = 0.035  # from one pixel to the next
 _TINT = 0.07  # off the paper's hue, beyond what its shade explains
 _TINT_OF_SHADE = 0.3  # a shadow is lit by another source, such as the sky
 _PRINTED = 0.06  # how much darker than the paper around it a printed panel is
+_ISLAND = 0.45  # how much darker than all around it a patch must get to be print, and no dent
+_LARGEST_FACE = 0.06  # of the page: a lighter part of such a patch. A larger one is framed paper
 _DEEPEST_SHADOW = 1.3
 _SMALLEST_CELL = 0.0005  # of the page. A smaller patch of white is more likely part of a photo
 _RELAXATIONS = 12
@@ -30,13 +32,17 @@ _INK = 0.8  # of the ground around it: no lighter pixel becomes black
 _PANEL = 190  # of 255: a darker ground counts as this, so that it is ink itself
 
 
-def cleaned(pixels: np.ndarray, mode: Clean) -> np.ndarray:
-    """Return (H, W, C) pixels at 8 bits, in colour, in grey, or as only 0 and 255."""
+def cleaned(pixels: np.ndarray, mode: Clean, enlarged: float = 1) -> np.ndarray:
+    """Return (H, W, C) pixels at 8 bits, in colour, in grey, or as only 0 and 255.
+
+    `enlarged` says how many times they were, since that has blurred the edges of the print.
+    """
     pixels = to_depth(pixels, np.uint8)
     if has_alpha(pixels):
-        return np.dstack([cleaned(np.ascontiguousarray(pixels[..., :-1]), mode), pixels[..., -1]])
+        opaque = np.ascontiguousarray(pixels[..., :-1])
+        return np.dstack([cleaned(opaque, mode, enlarged), pixels[..., -1]])
     size = Size.of(pixels)
-    scale = min(_WORKING_SIDE / np.sqrt(np.prod(size) * np.sqrt(2)), 1)
+    scale = min(_WORKING_SIDE / np.sqrt(np.prod(size) * np.sqrt(2)), 1 / max(enlarged, 1))
     working = np.maximum(np.rint(np.multiply(size, scale)), 1).astype(int).tolist()
     small = np.atleast_3d(cv2.resize(pixels, working, interpolation=cv2.INTER_AREA))
     brush = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (_WIDEST_STROKE, _WIDEST_STROKE))
@@ -68,7 +74,8 @@ def _bare_paper(logs: np.ndarray) -> np.ndarray:
     is_bright, shade = tone >= np.median(tone), np.maximum(np.quantile(tone, 0.9) - tone, 0)
     steps = np.hypot(*(cv2.Sobel(logs, -1, dx, 1 - dx, scale=1 / 8) for dx in (0, 1)))
     is_edge = cv2.dilate(np.atleast_3d(steps).max(axis=2), np.ones((3, 3), np.uint8)) > _EDGE
-    is_smooth = ~is_edge & (shade < _DEEPEST_SHADOW)
+    could_be_paper = (shade < _DEEPEST_SHADOW) & ~_dark_islands(tone)
+    is_smooth = could_be_paper & ~is_edge
     if not (is_smooth & is_bright).any():
         return is_bright
     # The largest bright region is paper, and tells its hue as the light changes over the page.
@@ -76,7 +83,7 @@ def _bare_paper(logs: np.ndarray) -> np.ndarray:
     hue = logs - tone[..., None]
     paper_hue = _spread(hue, is_main)
     slack = _TINT + _TINT_OF_SHADE * (shade + np.linalg.norm(paper_hue, axis=2))
-    is_like_paper = (np.linalg.norm(hue - paper_hue, axis=2) < slack) & (shade < _DEEPEST_SHADOW)
+    is_like_paper = (np.linalg.norm(hue - paper_hue, axis=2) < slack) & could_be_paper
 
     regions = _regions(is_like_paper & is_smooth)
     areas = np.bincount(regions.ravel())
@@ -92,6 +99,25 @@ def _bare_paper(logs: np.ndarray) -> np.ndarray:
     # A crease, or the rim of a shadow, is an edge with paper on both sides.
     around = cv2.morphologyEx(is_paper.view(np.uint8), cv2.MORPH_CLOSE, np.ones((11, 11), np.uint8))
     return is_paper | ((around > 0) & is_like_paper)
+
+
+def _dark_islands(tone: np.ndarray) -> np.ndarray:
+    """Mark what is much darker than a ring of paper around it, such as a portrait with soft edges.
+
+    The page is flooded from its rim, as if its tone were a height. An island is a deep pool.
+    """
+    ground = cv2.resize(tone, None, fx=0.5, fy=0.5) if min(tone.shape) > 3 else tone
+    rim = max(min(ground.shape) // 50, 1)
+    water, step = ground.copy(), np.ones((3, 3), np.uint8)
+    water[rim:-rim, rim:-rim] = ground.max()
+    for _ in range(max(ground.shape)):
+        water = np.maximum(cv2.erode(water, step), ground)
+    depth = cv2.resize(water - ground, Size.of(tone))
+    pools = _regions(depth > _PRINTED)
+    is_deep = np.bincount(pools[depth > _ISLAND], minlength=pools.max() + 1) > 0
+    gaps = _regions(cv2.dilate(is_deep[pools].view(np.uint8), step, iterations=2) == 0)
+    is_enclosed = np.bincount(gaps.ravel()) < _LARGEST_FACE * tone.size
+    return np.asarray((gaps == 0) | is_enclosed[gaps])
 
 
 def _regions(is_inside: np.ndarray) -> np.ndarray:

@@ -6,7 +6,14 @@ import cv2
 import numpy as np
 
 from ptl_cli.errors import InputError
-from ptl_cli.geometry.homography import Size, affine, pixels_from_unit, project, unit_turns
+from ptl_cli.geometry.homography import (
+    Size,
+    affine,
+    local_affine,
+    pixels_from_unit,
+    project,
+    unit_turns,
+)
 from ptl_cli.images.colours import Fill, as_pixel
 from ptl_cli.images.picture import Picture
 from ptl_cli.images.warp import warp_extra_bands, warp_image, warp_mask
@@ -69,7 +76,9 @@ def _cleaned(
     source = np.ones((*picture.pixels.shape[:2], 1), np.uint8)
     warped = warp_image(picture.pixels, matrix, size, as_pixel(fill or "edge", picture.pixels))
     picture = replace(picture, pixels=warped).without_profile()
-    pixels = cleaned(picture.pixels, clean)
+    centre = project(np.linalg.inv(matrix), np.array([size.centre]))[0]
+    enlarged = np.sqrt(abs(np.linalg.det(local_affine(matrix, np.nan_to_num(centre)))))
+    pixels = cleaned(picture.pixels, clean, enlarged)
     if fill is None:
         pixels[warp_mask(source, matrix, size)[..., 0] == 0] = 255
     return replace(picture, pixels=pixels, profile=None)

@@ -48,7 +48,7 @@ DESKEW = [
     "--optimize",
     "0",
 ]
-FIRST_SEED = 300_000  # development used those below
+FIRST_SEED = 310_000  # development used those below
 
 
 def contents(path):
@@ -100,7 +100,9 @@ def real_scans(data):
 def skew(options, _):
     def generated(rng):
         width = int(rng.integers(800, 1700))
-        return sheets.page(rng, (width, round(width * 1.414))), 0
+        page = sheets.page(rng, (width, round(width * 1.414)))
+        is_blank = page.std(axis=(0, 1)).max() < 1  # and so has no angle
+        return generated(rng) if is_blank else (page, 0)
 
     scans = [(scan, own_skew(scan)) for scan in real_scans(options.data)]
     invoices = [

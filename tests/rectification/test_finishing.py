@@ -108,7 +108,7 @@ def test_cleaning_removes_the_light_and_keeps_what_is_printed(rng):
 def test_a_portrait_with_soft_edges_is_no_shadow():
     page = cv2.circle(np.full((860, 640), 220, np.uint8), (320, 300), 90, 110, -1)
     clean = rectify(cv2.GaussianBlur(page, (0, 0), 20), corners=WHOLE, clean="grey").image
-    assert clean[300, 320] == pytest.approx(128, abs=15)
+    assert int(clean[300, 320]) == pytest.approx(128, abs=15)
     assert clean[600:].min() == 255
 
 

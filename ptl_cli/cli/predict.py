@@ -48,7 +48,7 @@ def predict(
 
     if as_csv and as_json:
         raise InputError("give only one of --csv and --json")
-    table = output and workflow.check_output(output, overwrite, str(model), inputs)
+    table = output and workflow.check_output(output, overwrite, model_options.files(model), inputs)
     with working() as on_progress:
         entries = workflow.predict(model, model_options, inputs, top, min_score, on_progress)
     if table:

@@ -2,6 +2,7 @@
 
 import difflib
 from pathlib import Path
+from typing import Any
 
 import timm
 import torch
@@ -75,7 +76,10 @@ def _runs_on(backbone: nn.Module, size: Size) -> bool:
 
 def build_backbone(model: ModelSpec, classes: int) -> nn.Module:
     timm_config(model.name)  # timm would take other names for places to fetch from
-    backbone = timm.create_model(model.name, num_classes=classes, in_chans=len(model.mean))
+    options: dict[str, Any] = {"img_size": model.image_side} if model.image_side else {}
+    backbone = timm.create_model(
+        model.name, num_classes=classes, in_chans=len(model.mean), **options
+    )
     attach(backbone, INPUT, Normalise(model), "pt_normalise")
     return backbone
 

@@ -1,7 +1,7 @@
 """A trained timm classifier with its own head, from the hub or from a user's checkpoint."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torch import Tensor, nn
@@ -38,18 +38,24 @@ class TrainedClassifier:
         ]
         mismatch = f"{self.spec.weights} is not for {self.spec.name}"
         if wrong:
-            raise InputError(f"{mismatch}: it lacks a fitting {wrong[0]}")
+            hint = "; give the --size that it was trained at" if "pos_embed" in wrong[0] else ""
+            raise InputError(f"{mismatch}: it lacks a fitting {wrong[0]}{hint}")
         if extra := sorted(self.state.keys() - own.keys() - computed):
             raise InputError(f"{mismatch}, which has no {extra[0]}")
         backbone.load_state_dict(self.state, strict=False)
 
 
-def open_classifier(name: str, file: Path | None) -> TrainedClassifier:
-    """Read the weights of the timm model `name` from `file`, or else fetch the hub's."""
+def open_classifier(name: str, file: Path | None, side: int | None) -> TrainedClassifier:
+    """Read the weights of the timm model `name` from `file`, or else fetch the hub's.
+
+    A transformer is built for one size of image, so its checkpoint may need the user's `side`.
+    """
     config = timm_config(name, given_as=f"timm:{name}")
     if file and not file.is_file():
         raise InputError(f"{file}: no such file")
     spec, _ = describe_backbone(name, pretrained=True, file=file)
+    if file and config.fixed_input_size:
+        spec = replace(spec, image_side=side)
     state = read_weights(spec)
     first_filters = f"{_first(config.first_conv)}.weight"
     head = _first(config.classifier)

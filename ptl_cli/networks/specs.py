@@ -34,6 +34,7 @@ class ModelSpec:
     weights: str | None = None  # that it started from: a file, or timm:NAME
     strides: tuple[int, ...] = ()  # and these the log-polar network's
     radii: tuple[float, ...] = ()  # the least and the most, in half-frames; and how many
+    image_side: int | None = None  # of a transformer that was built for another size than timm's
 
     @property
     def is_backbone(self) -> bool:

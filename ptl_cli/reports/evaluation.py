@@ -1,5 +1,6 @@
 """An evaluation's pictures: the confusion matrix, the worst mistakes, and the sweeps."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -8,7 +9,9 @@ import numpy as np
 from ptl_cli.images.picture import Picture
 from ptl_cli.reports.curves import rendered
 from ptl_cli.reports.grid import Cell, Panel, draw_grid, shortened
+from ptl_cli.text import one_line
 
+_LETTERS_AN_INCH = 10  # in a title
 _MOST_CLASSES = 80  # beyond it, only those that are confused most
 _MOST_NUMBERED = 30
 
@@ -38,7 +41,9 @@ def draw_confusion(counts: np.ndarray, classes: Sequence[str], title: str) -> Pi
     width, height = (2 + longest / 12 + len(axis) * cell for axis in (columns, rows))
     figure = Figure(figsize=(width + 0.5, height), dpi=100, layout="constrained")
     part = f", its {len(columns)} most confused classes" if len(columns) < len(order) else ""
-    figure.suptitle(title + part, parse_math=False, wrap=True)
+    # matplotlib's own wrapping would read a name with two dollar signs as a formula.
+    lines = textwrap.fill(one_line(title) + part, round(_LETTERS_AN_INCH * width))
+    figure.suptitle(lines, parse_math=False)
     axes = figure.subplots()
     axes.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1)  # so that a few errors show
     text: dict[str, Any] = {"parse_math": False, "fontsize": 9 if is_numbered else 7}

@@ -60,7 +60,7 @@ def test_the_table_is_what_eval_measures_and_the_run_stands_alone(ptl, learned_f
         file.unlink()
     shutil.move("run", "moved")
     again = ptl("eval", "moved", *QUARTER_TURN, "--json").json
-    assert (again["accuracy"], again["count"], again["trained_on"]) == (1, 18, 0)
+    assert (again["accuracy"], again["count"], again["trained_on"]) == (1, 18, None)
     save("turned.png", np.rot90(IMAGES[1]))
     assert ptl("predict", "moved", "turned.png", "--json").json["results"][0]["label"] == NAMES[1]
     assert ptl("views", "moved", "--json").json["layers"][0]["at"] == "input"
@@ -87,7 +87,7 @@ def test_related_images_stay_on_one_side(ptl, learned_from):
     held = json.loads(Path("run/held-out.json").read_text())["test"]
     assert (len(held), len(learned_from)) == (12, 48)
     assert {name.replace("_1.", "_0.") for name in held} < set(held)
-    assert ptl("eval", "run", "--json").json["trained_on"] == 0
+    assert ptl("eval", "run", "--json").json["count"] == len(held)
 
 
 @pytest.mark.parametrize(
@@ -130,6 +130,14 @@ def test_a_fixed_camera_is_measured_on_its_own_pictures_if_they_have_labels(ptl,
     result = ptl("adapt", *ONNX, "--camera", "unsorted", "--overwrite", "--json").json
     assert [row["angled"] == 1 for row in result["rows"]] == [False, True]
     assert "On the camera's own pictures" in result["verdict"]
+    assert result["layer_helps"] is not True  # since the angled images are only simulated
+    Path("names.txt").write_text("\n".join(NAMES))
+    shutil.rmtree(f"set/{NAMES[0]}")  # a class that only the camera has
+    result = ptl(
+        "adapt", *ONNX, "--classes", "names.txt", "--camera", "gate", "--overwrite", "--json"
+    ).json
+    assert result["verdict"].startswith("The layer helps")
+    assert ptl("eval", result["run"], "set", "--json").json["trained_on"] is None
 
 
 def test_fine_tuning_keeps_the_tuned_model_and_gives_the_control_as_long(ptl, refused, monkeypatch):

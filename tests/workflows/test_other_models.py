@@ -1,10 +1,12 @@
 """Models that ptl did not train: opening them, matching their classes, and sweeping them."""
 
 import math
+import os
 from pathlib import Path
 
 import cv2
 import numpy as np
+import onnx
 import pytest
 import timm
 import torch
@@ -209,3 +211,45 @@ def test_bad_input(refused, arguments, cause):
     for name in ("names.txt", "damaged.onnx", "mine.pt"):
         Path(name).write_text("a\nb\n")
     refused("eval", *arguments.split(), cause=cause)
+
+
+def test_a_graph_with_a_batch_of_one_built_in_runs_image_by_image():
+    save_onnx("model.onnx")
+    expected = load_model("model.onnx", normalise="imagenet").scores(IMAGES)
+    model = onnx.load("model.onnx")
+    (flatten,) = (node for node in model.graph.node if node.op_type == "Flatten")
+    flatten.attribute.append(onnx.helper.make_attribute("axis", 0))  # as x.view(1, -1) is traced
+    onnx.save(model, "traced.onnx")
+    scores = load_model("traced.onnx", normalise="imagenet").scores(IMAGES)
+    np.testing.assert_allclose(scores, expected, atol=1e-5)
+
+
+def test_a_transformer_loads_at_the_size_that_it_was_trained_at():
+    donor = timm.create_model("test_vit", num_classes=3, img_size=32).eval()
+    torch.save(donor.state_dict(), "mine.pt")
+    with pytest.raises(PtlError, match="the --size that it was trained at"):
+        load_model("timm:test_vit", weights="mine.pt")
+    model = load_model("timm:test_vit", weights="mine.pt", size=32, normalise="none")
+    images = torch.rand(2, 3, 32, 32)
+    torch.testing.assert_close(model.module(images), donor(images))
+
+
+@pytest.mark.parametrize("name", [b"v$1_$2.onnx", b"caf\xe9\n.onnx"])
+def test_a_model_may_have_an_odd_name(ptl, name):
+    save_bars("set", 1)
+    save_onnx("model.onnx")
+    Path("model.onnx").rename(os.fsdecode(name))
+    assert ptl("eval", os.fsdecode(name), *ONNX[1:], "--json").json["accuracy"] == 1
+
+
+def test_predictions_do_not_replace_the_list_of_classes(refused):
+    save_bars("set", 1)
+    save_onnx("model.onnx")
+    Path("names.csv").write_text("\n".join(NAMES))
+    flags = "--classes", "names.csv", "-o", "names.csv", "--overwrite"
+    refused("predict", *ONNX, *flags, cause="also an input")
+
+
+def test_a_colour_is_no_fill_for_normalised_images():
+    with pytest.raises(PtlError, match="already normalised"):
+        viewpoint_sweep(lambda batch: [0, 0], torch.randn(2, 3, 8, 8), [0, 0], fill="black")

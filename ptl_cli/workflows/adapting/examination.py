@@ -1,11 +1,13 @@
 """Measure a model on held-out images, upright and angled, alone and behind the layer."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ptl_cli.distortion.settings import Distortion
+from ptl_cli.errors import InputError
 from ptl_cli.geometry.homography import Size
 from ptl_cli.geometry.theta import source_from_output
 from ptl_cli.images.colours import Fill, FillMode
@@ -15,7 +17,7 @@ from ptl_cli.layers.perspective import PerspectiveLayer
 from ptl_cli.parallel import spread
 from ptl_cli.progress import OnProgress, in_stage
 from ptl_cli.reports.adaptation import Corrections
-from ptl_cli.workflows.adapting.data import Decoded, Division
+from ptl_cli.workflows.adapting.data import NO_LABEL, Decoded, Division
 from ptl_cli.workflows.adapting.table import ALONE, POSE_UNDONE, ROW_ORDER, Row, Table
 from ptl_cli.workflows.inference.classes import readable
 from ptl_cli.workflows.inference.held_out import Trial, match_labels
@@ -25,6 +27,7 @@ from ptl_cli.workflows.inference.trials import UPRIGHT, Answers, Viewpoint, ask,
 _FILL_OF_PADDING: dict[str, FillMode] = {"border": "edge", "reflection": "reflect"}
 _EXAMPLES = 8
 _MOST_CAMERA_PICTURES = 256  # on which the model's confidence is compared
+_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -55,7 +58,7 @@ class Examination:
         preprocessing = adapted.preprocessing
         turn = posed(camera_pose(adapted.layer, preprocessing.size, distortion.fill), held_out).show
         angled = Viewpoint(lambda page, number: turn(Picture(preprocessing.fitted(page)), number))
-        has_labels = bool(truths) and camera.all_labels <= held_out.all_labels
+        has_labels = bool(truths) and _are_its_classes(adapted, camera)
         return cls(adapted, held_out, own_truths, angled, None, camera if has_labels else None)
 
     @property
@@ -136,6 +139,18 @@ class Examination:
             for model in (self.adapted.inner, self.adapted)
         )
         return float(before), float(after)
+
+
+def _are_its_classes(model: Model, camera: Trial) -> bool:
+    """Whether a camera's folders name the model's classes, rather than days or places."""
+    if NO_LABEL in camera.all_labels:
+        return False
+    try:
+        match_labels(model, camera)
+    except InputError as error:
+        _log.info("Taking the camera's pictures as unlabelled, since %s", error)
+        return False
+    return True
 
 
 def camera_pose(layer: PerspectiveLayer, size: Size, fill: Fill | None) -> Distortion:

@@ -90,8 +90,10 @@ def adapt_model(
     started, distortion = time.perf_counter(), options.distortion
     if options.epochs and not options.fine_tunes:
         raise InputError("--epochs is for --fine-tune; the layer's own training takes --steps")
-    model_files = [name, f"{name}/{folder.SETTINGS}", str(model_options.weights or name)]
-    inputs = chain(model_files, paths_read([one for one in (options.data, options.camera) if one]))
+    inputs = chain[str | Path](
+        model_options.files(name),
+        paths_read([one for one in (options.data, options.camera) if one]),
+    )
     default = folder.HOME / f"{model_stem(name)}-adapted"
     destination = OutputFolder(RUN, output, overwrite, inputs, default)
     splits = list_images(options.data, options.use_labels)
@@ -121,7 +123,7 @@ def adapt_model(
     with folder.writing_run(destination, _settings(name, options, division, results)) as run:
         kept.save(run)
         examples = examination.examples(askew)
-        _write_data(run, model, division, examples.images["angled"])
+        _write_data(run, model, division, examples.images["angled"], options.fine_tunes)
         write_pages(run.path / folder.BEFORE_AFTER, [draw_corrections(examples)])
     failures = [
         *division.learned.failures,
@@ -255,12 +257,15 @@ def _settings(
     }
 
 
-def _write_data(run: folder.Run, model: Model, division: Division, examples: np.ndarray) -> None:
+def _write_data(
+    run: folder.Run, model: Model, division: Division, examples: np.ndarray, is_fine_tuned: bool
+) -> None:
     """Record what was learned from and what was held out, as the runs of `ptl train` do."""
-    digests = np.unique(division.learned.digests)
-    if (earlier := model.training_digests()) is not None:
-        digests = np.union1d(digests, earlier)
-    arrays, held = {"examples": examples, "digests": digests}, division.held_out
+    arrays, held = {"examples": examples}, division.held_out
+    # These are the model's training images. The layer's own cannot flatter it, as it saw no label.
+    digests = [model.training_digests(), division.learned.digests if is_fine_tuned else None]
+    if known := [one for one in digests if one is not None]:
+        arrays["digests"] = np.unique(np.concatenate(known))
     if division.shares_a_split:
         arrays["test_indices"] = np.array(held.numbers)
         names = {"test": [held.listed.names[number] for number in held.numbers]}

@@ -53,9 +53,12 @@ class Table:
         ]
 
     @property
-    def layer_helps(self) -> bool:
-        before, after = self.confidences or (0, 1)
-        return after > before and _gain(self.rows[ALONE].angled, self.rows[BEHIND_LAYER].angled) > 0
+    def layer_helps(self) -> bool | None:
+        """None if the camera is only simulated, which cannot show that its fitted pose is right."""
+        if self.confidences:
+            before, after = self.confidences
+            return None if after > before else False
+        return _gain(self.rows[ALONE].angled, self.rows[BEHIND_LAYER].angled) > 0
 
     def verdict(self) -> list[str]:
         """Say what the rows show. A difference counts only if it is clearly more than chance."""

@@ -12,6 +12,7 @@ from ptl_cli.geometry.homography import Size
 from ptl_cli.inputs.names import output_stem
 from ptl_cli.networks.preprocessing import Preprocessing
 from ptl_cli.networks.specs import Resize
+from ptl_cli.results.output_folder import RUN
 from ptl_cli.runs.folder import LAYER, ONNX_MODEL, SETTINGS, Run, open_run
 from ptl_cli.workflows.inference.classes import OutputNames, imagenet_ids
 from ptl_cli.workflows.inference.models import (
@@ -55,6 +56,11 @@ class ModelOptions:
 
     def load(self, name: str) -> Model:
         return load_model(name, **asdict(self))
+
+    def files(self, name: str) -> list[Path]:
+        """List what loading the model may read, so that no output replaces it."""
+        given = [path for path in (self.weights, self.classes) if path]
+        return [Path(name), *(Path(name, file) for file in RUN.names), *given]
 
 
 def load_model(
@@ -236,7 +242,7 @@ def _timm_model(
 
     chosen_device = choose_device(device)
     with seeded(0):
-        found = open_classifier(name.removeprefix(_TIMM), Path(weights) if weights else None)
+        found = open_classifier(name.removeprefix(_TIMM), Path(weights) if weights else None, side)
         mean, std = normalisation or (found.spec.mean, found.spec.std)
         if len(mean) not in (1, found.channels):
             raise InputError(f"{weights} is for grey images; give --normalise MEAN:STD")

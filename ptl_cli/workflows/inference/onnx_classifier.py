@@ -1,6 +1,7 @@
 """Run a classifier that is stored as ONNX, whatever layout and number type it takes."""
 
 import re
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -39,6 +40,9 @@ class OnnxGraph:
     def __init__(self, source: Path | bytes, title: str, device: str = "cpu") -> None:
         require_onnx_extra("an ONNX model", "onnxruntime")
         self.source, self.title = source, title
+        # onnxruntime takes only paths that are valid UTF-8.
+        if isinstance(source, Path) and not str(source).isprintable():
+            source = source.read_bytes()
         self.session = _session(source, title, device)
         inputs = self.session.get_inputs()
         if len(inputs) != 1:
@@ -144,6 +148,10 @@ class OnnxClassifier:
                 return self._run(noise[: self.graph.fixed_batch or 2], None)
             except PtlError as error:
                 errors.append(str(error))
+        if not self.graph.fixed_batch:  # a traced graph may have a batch of one built in after all
+            self.graph.fixed_batch = 1
+            with suppress(InputError):
+                return self._outputs_of_trial(layouts)
         raise InputError(errors[0])
 
     def _run(self, prepared: np.ndarray, names: list[str] | None) -> list[Any]:

@@ -14,7 +14,6 @@ from ptl_cli.inputs.collection import Item, gather_items, is_one_image, paths_re
 from ptl_cli.progress import OnProgress, ignore_progress
 from ptl_cli.results.files import check_suffix, csv_writer
 from ptl_cli.results.output_file import OutputFile
-from ptl_cli.results.output_folder import RUN
 from ptl_cli.text import as_cell
 from ptl_cli.workflows.inference.loading import ModelOptions
 from ptl_cli.workflows.inference.scoring import Failed, Scored, score_all
@@ -45,9 +44,10 @@ def predict(
     return entries
 
 
-def check_output(path: Path, overwrite: bool, model: str, inputs: Sequence[str]) -> OutputFile:
+def check_output(
+    path: Path, overwrite: bool, model_files: Sequence[Path], inputs: Sequence[str]
+) -> OutputFile:
     check_suffix(path, ".csv", ".json")
-    model_files = [Path(model), *(Path(model, name) for name in RUN.names)]
     return OutputFile(path, overwrite, chain(model_files, paths_read(inputs)))
 
 

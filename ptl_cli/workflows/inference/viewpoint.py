@@ -143,6 +143,11 @@ def _warped(image: Any, distortion: Distortion, pose: np.ndarray) -> Any:
     pixels, restore = _channels_last(image)
     source = pixels if pixels.dtype in _WARPED_TYPES else pixels.astype(np.float32)
     size = Size.of(source)
+    if not isinstance(distortion.fill, str) and source.min() < 0:
+        raise InputError(
+            "a colour has no known value in images that are already normalised; give images with "
+            "black at 0 and normalise inside the model, or fill by reflect, edge or crop"
+        )
     matrices = distortion.matrices(pose[None], size)
     # Each channel is warped by itself, since a fourth one need not be alpha.
     planes = np.ascontiguousarray(source.transpose(2, 0, 1))[None, ..., None]

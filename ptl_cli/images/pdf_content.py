@@ -1,5 +1,6 @@
 """What a PDF's page is made of: a scan, perhaps with a hidden text layer, or typeset matter."""
 
+import ctypes
 import math
 from collections.abc import Iterator
 from itertools import accumulate
@@ -19,6 +20,7 @@ class _Image(NamedTuple):
     share: float  # of the page
     dpi: float
     mode: str
+    is_slanted: bool
 
 
 class PageContent:
@@ -50,9 +52,12 @@ class PageContent:
     @property
     def is_straight(self) -> bool:
         """Whether the page is typeset, and no more than half of its text slants."""
-        matrices = map(_matrix_on_page, self._text)
-        slanted = sum(min(abs(m.a), abs(m.b)) > 1e-4 * math.hypot(m.a, m.b) for m in matrices)
+        slanted = sum(_slants(_matrix_on_page(one)) for one in self._text)
         return not self.is_scan and slanted <= len(self._text) / 2
+
+    @property
+    def has_slanted_scan(self) -> bool:
+        return self.is_scan and any(image.is_slanted for image in self._images)
 
     @property
     def losable(self) -> str | None:
@@ -94,4 +99,16 @@ def _image(image: Any, page_area: float) -> _Image:
     dpi = max(about.width / width, about.height / height) * 72
     has_palette = about.colorspace in (raw.FPDF_COLORSPACE_INDEXED, raw.FPDF_COLORSPACE_SEPARATION)
     mode = {1: "1", 8: "RGB" if has_palette else "L"}.get(about.bits_per_pixel, "RGB")
-    return _Image(width * height / page_area, dpi, mode)
+    if mode == "1" and any(_fill_colour(image)):  # a stencil, such as a red stamp
+        mode = "RGB"
+    return _Image(width * height / page_area, dpi, mode, _slants(matrix))
+
+
+def _fill_colour(image: Any) -> list[int]:
+    red, green, blue, alpha = (ctypes.c_uint() for _ in range(4))
+    raw.FPDFPageObj_GetFillColor(image, red, green, blue, alpha)
+    return [red.value, green.value, blue.value]
+
+
+def _slants(matrix: Any) -> bool:
+    return bool(min(abs(matrix.a), abs(matrix.b)) > 1e-4 * math.hypot(matrix.a, matrix.b))

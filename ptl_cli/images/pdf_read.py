@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,9 @@ PDF_DPI = 200  # of a page that has no resolution of its own, and of coordinates
 POINTS_IN_AN_INCH = 72
 HEADER_BYTES = 1024  # viewers accept this much before "%PDF", such as a mail header
 _INSET = 0.02  # pixels. PDFium stretches an image over any pixel that its rounding errors touch
+# PDFium rounds the matrix of a slanted image, which turns it by up to a tenth of a degree. Within a
+# tile of this many pixels, that moves nothing by more than a third of one.
+_TILE = 160
 _pdfium_lock = threading.Lock()  # the library is not thread-safe
 
 
@@ -64,7 +68,7 @@ def read_page(path: Path, index: int) -> tuple[Picture, PdfPage]:
         dpi, mode = content.resolution_and_mode(PDF_DPI)
         size = Size(*(max(round(side * dpi / POINTS_IN_AN_INCH), 1) for side in points))
         check_size(math.prod(size), path, "page")
-        pixels = _rendered(page, size, is_grey=mode != "RGB")
+        pixels = _rendered(page, size, mode != "RGB", content.has_slanted_scan)
         about = PdfPage(_frame(points), content.is_scan, content.is_straight, content.losable)
     across, down = (np.divide(size, points) * POINTS_IN_AN_INCH).tolist()
     return Picture(pixels, dpi=(across, down), stored=Stored("PDF", mode)), about
@@ -90,7 +94,7 @@ def _frame(points: tuple[float, float]) -> Size:
     return Size(*(math.ceil(side * (PDF_DPI / POINTS_IN_AN_INCH)) for side in points))
 
 
-def _rendered(page: Any, size: Size, is_grey: bool) -> np.ndarray:
+def _rendered(page: Any, size: Size, is_grey: bool, in_tiles: bool = False) -> np.ndarray:
     """Render to exactly `size`. `page.render` rounds up, which would resample a whole scan."""
     import pypdfium2 as pdfium
     import pypdfium2.raw as raw
@@ -102,8 +106,11 @@ def _rendered(page: Any, size: Size, is_grey: bool) -> np.ndarray:
     if not bitmap:
         raise pdfium.PdfiumError("its size is impossible")
     across, down = np.subtract(size, 2 * _INSET) / page.get_size()
-    matrix, clip = raw.FS_MATRIX(across, 0, 0, down, _INSET, _INSET), raw.FS_RECTF(0, 0, *size)
-    raw.FPDF_RenderPageBitmapWithMatrix(bitmap, page, matrix, clip, flags)
+    matrix = raw.FS_MATRIX(across, 0, 0, down, _INSET, _INSET)
+    step = _TILE if in_tiles else max(size)
+    for top, left in product(range(0, size.height, step), range(0, size.width, step)):
+        clip = raw.FS_RECTF(left, top, min(left + step, size.width), min(top + step, size.height))
+        raw.FPDF_RenderPageBitmapWithMatrix(bitmap, page, matrix, clip, flags)
     if page.formenv:
         raw.FPDF_FFLDraw(page.formenv, bitmap, page, 0, 0, *size, 0, flags)
     raw.FPDFBitmap_Destroy(bitmap)

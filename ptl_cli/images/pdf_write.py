@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from copy import copy
-from datetime import datetime
+from itertools import accumulate, chain, count
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -21,9 +21,9 @@ from pikepdf import Array, Dictionary, Name, NamePath, Stream
 
 from ptl_cli.errors import InputError
 from ptl_cli.geometry.homography import UNIT_SQUARE, affine, project, unit_turns
-from ptl_cli.images import metadata
 from ptl_cli.images.colours import Colour
 from ptl_cli.images.pdf_images import PdfImage
+from ptl_cli.images.pdf_metadata import strip_document, strip_photo
 from ptl_cli.images.picture import Credits
 
 _MOST_BYTES_HELD = 64 * 2**20
@@ -88,7 +88,9 @@ class _Document:
             self._bytes_held += len(sheet.image.data)
             _draw_image(self._pdf, page, sheet.image, sheet.placement)
             return
-        self._bytes_held += _strip_photos(page)
+        # `finish` would do this too, but would then hold all the pages' photos in memory at once.
+        images = page.obj.get(NamePath.Resources.XObject, Dictionary()).values()
+        self._bytes_held += sum(map(strip_photo, images))
         if sheet.placement:
             _move_content(self._pdf, page, sheet.placement)
 
@@ -96,10 +98,7 @@ class _Document:
         pdf = self._pdf
         if self._has_replaced:  # pages may share a list of images, in which the old one would stay
             pdf.remove_unreferenced_resources()
-        if not self._keep_metadata:
-            _strip_document(pdf)
-        elif self._credits:
-            _credit(pdf, self._credits)
+        strip_document(pdf, self._keep_metadata, self._credits)
         return self._saved()
 
     def close(self) -> None:
@@ -140,6 +139,7 @@ class _Document:
             if self._pages:
                 with source:
                     self._pdf.add_pages_from(source)
+                    _copy_attachments(source, self._pdf)
                 self._bytes_held += path.stat().st_size
             else:
                 self._pdf = source
@@ -166,6 +166,15 @@ class _Document:
         )
         file.seek(0)
         return file
+
+
+def _copy_attachments(source: pikepdf.Pdf, target: pikepdf.Pdf) -> None:
+    """Copy embedded files, such as an invoice's XML. A name that is taken gets a number."""
+    for name, attached in source.attachments.items():
+        names = chain([name], (f"{number}-{name}" for number in count(2)))
+        free = next(one for one in names if one not in target.attachments)
+        data = attached.get_file().read_bytes()
+        target.attachments[free] = pikepdf.AttachedFileSpec(target, data, filename=free)
 
 
 def _draw_image(pdf: pikepdf.Pdf, page: pikepdf.Page, image: PdfImage, place: Placement) -> None:
@@ -210,6 +219,11 @@ def _move_content(pdf: pikepdf.Pdf, page: pikepdf.Page, place: Placement) -> Non
     old_outline = _path(project(old_from_page, UNIT_SQUARE))
     paper = f"q 1 g {old_outline} f Q" if place.fill else ""
     before = f"q {_backdrop(place, user_from_page)} {_numbers(move)} cm {paper} {old_outline} W n\n"
+    # Viewers forgive content that restores more states than it saves, which would undo our matrix.
+    steps = (
+        1 if str(one.operator) == "q" else -1 for one in pikepdf.parse_content_stream(page, "q Q")
+    )
+    before += "q " * -min(accumulate(steps, initial=0))
     contents = page.obj.get("/Contents", Array())
     streams = list(contents) if isinstance(contents, Array) else [contents]
     page.obj.Contents = Array([pdf.make_stream(before.encode()), *streams, pdf.make_stream(b"\nQ")])
@@ -281,35 +295,3 @@ def _numbers(matrix: np.ndarray) -> str:
 
 def _points(numbers: pikepdf.Object) -> np.ndarray:
     return np.array([float(one) for one in numbers.as_list()]).reshape(-1, 2)
-
-
-def _strip_photos(page: pikepdf.Page) -> int:
-    """Remove EXIF data from a page's JPEGs, and return how many bytes that puts in memory."""
-    held = 0
-    for image in page.obj.get(NamePath.Resources.XObject, Dictionary()).values():
-        if isinstance(image, Stream) and image.get("/Filter") in (Name.DCTDecode, [Name.DCTDecode]):
-            data = image.read_raw_bytes()
-            if b"Exif\0\0" in data and (bare := metadata.with_only(b"", data, "JPEG")):
-                image.write(bare, filter=Name.DCTDecode)
-                held += len(bare)
-    return held
-
-
-def _strip_document(pdf: pikepdf.Pdf) -> None:
-    """Remove the authors, dates and programs. The title stays, since viewers show it."""
-    for holder, key in [(pdf.Root, "/Metadata"), (pdf.Root, "/PieceInfo")]:
-        if key in holder:
-            del holder[key]
-    if "/Info" in pdf.trailer:
-        for key in pdf.docinfo.keys() - {"/Title"}:
-            del pdf.docinfo[key]
-
-
-def _credit(pdf: pikepdf.Pdf, credits: Credits) -> None:
-    with pdf.open_metadata(set_pikepdf_as_editor=False) as record:
-        record.load_from_docinfo(pdf.docinfo)
-        if credits.copyright:
-            record["dc:rights"] = credits.copyright
-        with suppress(ValueError):  # a camera whose clock was never set writes blanks or zeros
-            taken = datetime.strptime(credits.date or "", "%Y:%m:%d %H:%M:%S")
-            record["xmp:CreateDate"] = taken.isoformat()

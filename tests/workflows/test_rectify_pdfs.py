@@ -1,6 +1,8 @@
 """`ptl rectify` on PDFs, and from a stack of pictures to a PDF."""
 
+import io
 import json
+import zlib
 from pathlib import Path
 
 import cv2
@@ -245,3 +247,63 @@ def test_bad_input(refused):
     with pikepdf.open("in.pdf") as pdf:
         pdf.save("locked.pdf", encryption=pikepdf.Encryption(user="secret", owner="secret"))
     refused("rectify", "locked.pdf", cause="needs a password")
+
+
+@pytest.mark.parametrize("flags", [[], ["--keep-metadata"]])
+def test_no_location_survives_anywhere_in_a_pdf(ptl, flags):
+    save_pdf("in.pdf", [PAGE] * 2)
+    Image.fromarray(PAGE).save(photo := io.BytesIO(), "JPEG", xmp=b"<x>SECRET</x>")
+    with pikepdf.open("in.pdf", allow_overwriting_input=True) as pdf:
+        first, second = (next(iter(page.get_images().values())) for page in pdf.pages)
+        first.write(zlib.compress(photo.getvalue()), filter=[Name.FlateDecode, Name.DCTDecode])
+        second.write(photo.getvalue(), filter=Name.DCTDecode)
+        page = pdf.pages[1]
+        form = page.as_form_xobject()
+        form.write(form.read_bytes())
+        page.Resources = Dictionary(XObject=Dictionary(Inner=form))
+        page.Contents = pdf.make_stream(b"/Inner Do")
+        first.Metadata = page.obj.Metadata = pdf.make_stream(b"SECRET")
+        with pdf.open_metadata() as record:
+            record["{http://ns.adobe.com/exif/1.0/}GPSLatitude"] = "SECRET"
+        pdf.save(compress_streams=False)
+    assert ptl("rectify", "in.pdf", "-o", "out.pdf", *flags).status == 0
+    with pikepdf.open("out.pdf") as pdf:
+        for stream in (one for one in pdf.objects if isinstance(one, pikepdf.Stream)):
+            data = stream.read_raw_bytes()
+            is_packed = "/FlateDecode" in repr(stream.get("/Filter"))
+            assert b"SECRET" not in (zlib.decompress(data) if is_packed else data)
+    assert likeness(rendered("out.pdf", 1), PAGE) > 0.9
+
+
+def test_a_turned_page_is_straight_the_second_time_even_with_a_stray_restore(ptl):
+    save_pdf("in.pdf", [crooked(PAGE, 2.8)])
+    with pikepdf.open("in.pdf", allow_overwriting_input=True) as pdf:
+        pdf.pages[0].contents_add(b"Q\n", prepend=True)
+        pdf.save()
+    assert ptl("rectify", "in.pdf", "-o", "once.pdf").status == 0
+    (again,) = ptl("rectify", "once.pdf", "-o", "twice.pdf", "--json").json["results"]
+    assert again["status"] == "unchanged"
+
+
+def test_a_later_pdf_keeps_its_attachments(ptl):
+    for name in ("a", "b"):
+        save_pdf(f"{name}.pdf", [PAGE > 127])
+        with pikepdf.open(f"{name}.pdf", allow_overwriting_input=True) as pdf:
+            pdf.attachments["invoice.xml"] = name.encode()
+            pdf.save()
+    assert ptl("rectify", "a.pdf", "b.pdf", "-o", "out.pdf").status == 0
+    with pikepdf.open("out.pdf") as pdf:
+        assert sorted(one.get_file().read_bytes() for one in pdf.attachments.values()) == [
+            b"a",
+            b"b",
+        ]
+
+
+def test_a_coloured_stencil_is_read_in_colour():
+    with pikepdf.new() as pdf:
+        stamp = pdf.make_stream(bytes(8), Subtype=Name.Image, Width=8, Height=8, ImageMask=True)
+        page = pdf.add_blank_page(page_size=(8, 8))
+        page.Resources = Dictionary(XObject=Dictionary(Stamp=stamp))
+        page.Contents = pdf.make_stream(b"1 0.6 0.6 rg 8 0 0 8 0 0 cm /Stamp Do")
+        pdf.save("in.pdf")
+    assert read_page(Path("in.pdf"), 0)[0].pixels[4, 4].tolist() == [255, 153, 153]

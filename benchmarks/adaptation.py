@@ -198,7 +198,8 @@ def print_row(title, classifier, views, behind):
     alone, undone = accuracy(classifier, views), accuracy(classifier, views, poses=views.poses)
     scores = " / ".join(f"{one:.1f}" for one in behind)
     shares = " / ".join(f"{(one - alone) / (undone - alone):.0%}" for one in behind)
-    print(f"{title}: alone {alone:.1f}, layer {scores}, undone {undone:.1f}, won back {shares}")
+    verdict = f"won back {shares}" if undone > alone else "no gap to win back"
+    print(f"{title}: alone {alone:.1f}, layer {scores}, undone {undone:.1f}, {verdict}")
 
 
 def won_back(task, options):
@@ -267,8 +268,8 @@ def control(task, options):
     row("the layer alone", layer_seconds, layer)
     epochs = fine_tuning.default_epochs(len(labels), Size(task.side, task.side))
     seconds = row("the layer and fine-tuning", layer_seconds, layer, epochs=epochs)
-    row("augmentation for the layer's time", 0, None, seconds=layer_seconds)
     row("augmentation for the time of both", 0, None, seconds=seconds)
+    row("augmentation for the layer's time", 0, None, seconds=layer_seconds)
 
 
 def speed():

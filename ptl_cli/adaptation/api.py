@@ -56,7 +56,7 @@ def adapt(
         fov: the range of the lenses' fields of view, in degrees.
         camera: a few dozen pictures from one camera that is mounted askew, in any of those forms.
             The result is then a `PerspectiveLayer` that undoes this camera's pose and no other.
-        steps: how long to train.
+        steps: how long to train. The default takes three or four minutes of one core.
         locator: the shape of the network. By default it suits the size of the images.
         seed: for the new weights and the poses. torch's own random state is left alone.
         device: where to train. The result is on the CPU.

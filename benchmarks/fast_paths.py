@@ -53,6 +53,10 @@ def papers_cnn():
     return nn.Sequential(*layers, nn.Conv2d(32, 10, 4))
 
 
+def no_header(_):
+    return None
+
+
 def distort_all(files):
     for file in files:
         pages = read_pages(file)
@@ -68,5 +72,5 @@ if __name__ == "__main__":
     own_threads = mock.patch("ptl_cli.native.openmp._OPENMP", None)
     compare("borrowed threads", training_step(PerspectiveLayer(1, 4), digits), own_threads, 50)
     files = [photos.root / name for name in photos.images[:500]]
-    pillows_header = mock.patch("ptl_cli.images.jpeg.bare_header", lambda _: None)
+    pillows_header = mock.patch("ptl_cli.images.jpeg.bare_header", no_header)
     compare("JPEG header parser", lambda: distort_all(files), pillows_header, 1)

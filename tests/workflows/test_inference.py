@@ -127,9 +127,11 @@ def test_every_way_in_gives_the_same_labels_for_turned_phone_photos(ptl, run):
     script, session = runpy.run_path(exported["script"]), onnxruntime.InferenceSession("run.onnx")
     about = json.loads(session.get_modelmeta().custom_metadata_map["preprocessing"])
     batch = np.stack([script["prepare"](file, about) for file in files])
-    assert session.run(None, {"images": batch})[0] == pytest.approx(
-        load_model(run).scores(files), abs=1e-4
-    )
+    model = load_model(run)
+    own = np.stack([model.preprocessing.prepared(read_pages(Path(file))[0]) for file in files])
+    own = own.transpose(0, 3, 1, 2)
+    assert batch == pytest.approx(own, abs=0.25 / 255)
+    assert session.run(None, {"images": own})[0] == pytest.approx(model.scores(files), abs=1e-5)
     assert b"ptl_cli" not in Path("run.onnx").read_bytes()
 
 
@@ -171,7 +173,7 @@ def test_tangent_models_take_folders_and_are_used_alike(ptl, refused, trained, m
 
 
 @pytest.mark.parametrize(
-    ("version", "places"), [(1, ["input", "conv2"]), (2, ["input"]), (3, ["input"])]
+    ("version", "places"), [(1, ["input", "conv2"]), (2, ["input"]), (3, ["input"]), (4, ["input"])]
 )
 def test_a_run_of_an_earlier_version_opens_whole(ptl, version, places):
     old = STORED / f"run-version-{version}"

@@ -56,7 +56,7 @@ def _reopened(run: Run, team: Team, **settings: object) -> Run | None:
     team.any(False)  # waits until all have read it
     if not team.leads:
         return None
-    run.update(results=None, **settings)
+    run.update(version=folder.VERSION, results=None, **settings)
     return run
 
 

@@ -110,6 +110,15 @@ def pages(data):
     print(f"  aspect of the {len(errors)} known to be A4: median error {np.median(errors):.2%}")
 
 
+def buildings(data):
+    leans = [
+        lean(rectify(rgb, method="verticals").matrix, zenith, Size.of(rgb))
+        for rgb, zenith in labelled_buildings(data)
+    ]
+    for half, part in (("seen in development", leans[::2]), ("held out", leans[1::2])):
+        print(f"buildings, {half}: {sum(np.less(part, 1))} of {len(part)} within 1 degree")
+
+
 def sudoku(data):
     angles, kept = [], []
     for rgb, grid, _ in in_stage(data, True):
@@ -221,7 +230,10 @@ def round_trips(_):
     print(f"distort, then rectify: {good:.0%} within 2 px, median {np.median(errors):.2f} px")
 
 
-PARTS = [pages, sudoku, generated, aspects, lines, no_planes, scans, illustrated_scans, round_trips]
+PARTS = [
+    pages, buildings, sudoku, generated, aspects, lines, no_planes, scans, illustrated_scans,
+    round_trips,
+]  # fmt: skip
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -59,7 +59,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("materials", type=Path, help="examples and checkpoints are kept there too")
     parser.add_argument("--scraps", type=int, default=30_000)
-    parser.add_argument("--steps", type=int, default=6000)
+    parser.add_argument("--steps", type=int, default=10_000)
     parser.add_argument("--output", type=Path, default=WEIGHTS)
     options = parser.parse_args()
     keep_freed_memory()

@@ -35,6 +35,8 @@ def upright(result: Rectified, picture: Picture, options: OutputOptions) -> Rect
         result = _in_own_frame(result, picture)
     if isinstance(options.rotate, int):
         return _turned(result, options.rotate // 90, options.aspect)
+    if result.method == "verticals":  # a building's rows of windows can pass for sideways print
+        return result
     return _turned(result, -quarter_turns(_small_copy(result, picture)), options.aspect)
 
 

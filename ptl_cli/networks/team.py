@@ -95,5 +95,8 @@ def connected(team: Team, device: str) -> Iterator[None]:
     distributed.init_process_group(backend, timeout=_PATIENCE)
     try:
         yield
+        # A process that ends right after its last sum may abort, because gloo's thread still needs
+        # Python in order to free the tensor. Waiting for the others gives that thread its turn.
+        distributed.barrier()
     finally:
         distributed.destroy_process_group()

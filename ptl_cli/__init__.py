@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ptl_cli.workflows.inference.loading import load_model
     from ptl_cli.workflows.inference.viewpoint import viewpoint_sweep
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "AdaptivePerspectiveLayer",
     "PerspectiveLayer",

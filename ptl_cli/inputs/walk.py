@@ -38,13 +38,14 @@ def walk(root: Path, output: Path | None = None, has_classes: bool = False) -> I
         if (real := os.path.realpath(folder)) in ancestors:  # a link that leads back up
             return
         entries = sorted(_files_and_folders(folder))
+        # Only these files can be a record or a journal, which show that ptl wrote here.
         names = {name for name, _ in entries if name.startswith(".") or ".json" in name}
         ours = _own_files(folder, names, real_root)
         if names & _RECORDS and records.is_result_folder(folder):
             ours |= _RECORDS
             if prefix and output and real == os.path.realpath(output):
                 return
-            if prefix and not _was_put_there(folder, entries, has_classes):
+            if prefix and not _is_part_of_the_set(folder, entries, has_classes):
                 _log.info("Leaving out the results in %s, which ptl wrote", folder)
                 if records.JOURNAL not in names:
                     return
@@ -56,7 +57,8 @@ def walk(root: Path, output: Path | None = None, has_classes: bool = False) -> I
             if name.startswith(".") or name.lower() in _CLUTTER or name in ours:
                 continue
             if not is_folder:
-                yield from () if prefix + name in results else (prefix + name,)
+                if prefix + name not in results:
+                    yield prefix + name
             elif os.access(folder / name, os.R_OK | os.X_OK):
                 yield from visit(f"{prefix}{name}/", ancestors | {real}, results)
             else:
@@ -91,7 +93,7 @@ def _files_and_folders(folder: Path) -> Iterator[tuple[str, bool]]:
             _log.info("Leaving out %s, which is not a regular file", entry.path)
 
 
-def _was_put_there(folder: Path, entries: list[tuple[str, bool]], has_classes: bool) -> bool:
+def _is_part_of_the_set(folder: Path, entries: list[tuple[str, bool]], has_classes: bool) -> bool:
     """Whether the user wrote this folder of results to be a split of the set, or in a class."""
     is_flat = not any(is_folder for name, is_folder in entries if not name.startswith("."))
     is_class = has_classes and is_flat and not _DEFAULT_NAME.fullmatch(folder.name)

@@ -12,7 +12,8 @@ from ptl_cli.results.files import Name
 from ptl_cli.results.journal import Journal, JournalEntry
 
 LOOSE_JOURNAL = ".ptl-outputs"  # beside images that are in no folder of results
-# Companions are named after the result, which may not get the name that was planned.
+# Companions are files that are named after a result, such as its labels. The result may not get the
+# name that was planned, so they are given as functions of the name that it does get.
 CompanionNames = Callable[[Path], Iterable[Path]]
 CompanionContents = Callable[[Path], Mapping[Path, bytes]]
 

@@ -49,12 +49,6 @@ def quarter_turns(pixels: np.ndarray) -> int:
     return int(votes.argmax()) if is_sure else 0
 
 
-def has_print(grey: np.ndarray) -> bool:
-    """Whether there are at least a few words anywhere in an 8-bit picture, any way up."""
-    patches = _busiest_patches(grey)
-    return bool(len(patches) and _votes(_chances(patches, 0).sum(axis=1)) > _LEAST_VOTES)
-
-
 def standardised(patches: np.ndarray) -> np.ndarray:
     """Return (N, H, W) grey patches as the network's input, dark on light and of one contrast."""
     values = patches.astype(np.float32)[:, None]

@@ -40,7 +40,7 @@ from ptl_cli.workflows.inference.sweeps import DEFAULT_FILL
 from ptl_cli.workflows.training.record import lasting_name
 
 DEFAULT_ANGLES = {"tilt": [-50.0, 50.0], "pan": [-50.0, 50.0], "roll": [-30.0, 30.0]}
-_MOST_CAMERA_PICTURES = 256
+_MOST_CAMERA_PICTURES = 256  # to which a fixed camera's matrix is fitted
 _log = logging.getLogger(__name__)
 
 

@@ -53,10 +53,12 @@ def rectify_into_folder(
         given_folders = [key for key, name in given.items() if kind_of(name) in ("folder", "set")]
         starts_afresh = request.overwrite and not request.resume and bool(given_folders)
         keys, places = keys_and_places(folder, items, places, starts_afresh)
+        # Redoing single files in a folder that holds other results too is a correction. The folder
+        # then keeps its settings, so that the job which filled it can still resume.
         others = {entry.key for entry in folder.entries()}.difference(keys)
         is_correction = others and not given_folders
         if is_correction and folder.earlier_settings:
-            folder.settings = folder.earlier_settings  # so that the first job can still resume
+            folder.settings = folder.earlier_settings
 
         def task(number: int) -> Task:
             item, place = items[number], places[number]
@@ -64,8 +66,11 @@ def rectify_into_folder(
             reads = [item.name, *rectifier.files_paired_with(item)]
             return Task(keys[number], reads, [place], os.fsencode(dirname(place)) + pixels)
 
-        def is_gone(key: str) -> bool:
-            """Whether an earlier input was in a folder that is given now, and no longer is."""
+        def should_drop(key: str) -> bool:
+            """Whether `--overwrite` removes the result of an earlier input that this job lacks.
+
+            It does if the input was in one of the given folders, since it is gone from there.
+            """
             file = Path(folder.input_of(key))
             return request.overwrite and any(
                 map(file.is_relative_to, map(folder.input_of, given_folders))
@@ -83,10 +88,10 @@ def rectify_into_folder(
             return Done(entry_details(pages, places[number], folder.settings), reason)
 
         is_alone, report = is_one_image(request.inputs), request.report or recorded_report(wanted)
-        waiting = folder.plan(len(items), task, [RECTIFIED], request.paths_read(items), is_gone)
+        waiting = folder.plan(len(items), task, [RECTIFIED], request.paths_read(items), should_drop)
         if waiting:
             rectifier.learn_shared_fit(items)
-        given_now = dict(zip(keys, items, strict=True))
+        items_by_key = dict(zip(keys, items, strict=True))
         try:
             if is_alone and waiting:
                 refused = folder.fill_one(0, work)
@@ -95,12 +100,12 @@ def rectify_into_folder(
                 refused = folder.fill(batches, work, on_progress, rectifier.holds_gil(items))
         except (KeyboardInterrupt, PtlError):
             if folder.has_started:
-                _write_record(folder, given_now, report)
+                _write_record(folder, items_by_key, report)
             raise
-        records = _write_record(folder, given_now, report)
+        records = _write_record(folder, items_by_key, report)
         folder.finish()
     for key, reason in refused.items():
-        records[key] = [rectifier.failure(given_now[key], PtlError(reason))]
+        records[key] = [rectifier.failure(items_by_key[key], PtlError(reason))]
     return folder.path, [records[key] for key in keys]
 
 
